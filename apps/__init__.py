@@ -1,0 +1,1 @@
+"""What people touch: the command line, the order of stages, review and the demo."""

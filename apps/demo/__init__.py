@@ -1,0 +1,1 @@
+"""A miniature web of drawn faces, run through the real pipeline."""

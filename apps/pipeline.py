@@ -1,0 +1,139 @@
+"""Knows which stages of a workspace are up to date, and runs the others."""
+
+import pkgutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from apps import summary
+from apps.settings import load_settings
+from apps.stages import CURATION, REPEATABLE, STAGES, Call, Output, Uncounted, plan
+from curate.errors import UserError, did_you_mean
+from curate.files import digest
+from curate.queries.query_file import QueryFile
+from curate.stage import Job, Result
+from curate.workspace import Workspace
+
+
+class Pipeline:
+    def __init__(self, workspace: Path | str, overrides: Sequence[str] = ()) -> None:
+        self.workspace = Workspace(workspace)
+        self.settings = load_settings(self.workspace, overrides)
+        self._fingerprints: dict[object, str] = {}
+
+    @property
+    def stages(self) -> list[str]:
+        """Without labelled faces, the pipeline ends with the dataset."""
+        return list(STAGES if self.settings.labelled else CURATION)
+
+    def run(self, until: str | None = None, again: bool = False) -> dict[str, Result]:
+        """Bring the stages up to date. With `again`, `until` asks its outside services once more."""
+        if until and until not in STAGES:
+            raise UserError(f'There is no stage "{until}". {did_you_mean(until, STAGES)}')
+        if until and until not in self.stages:
+            raise UserError(f"`{until}` needs labelled faces. Set `labelled` in {self.workspace.settings_file}.")
+        results: dict[str, Result] = {}
+        with self.workspace.locked():
+            for name, call in self._plan(retry=again and until == "fetch").items():
+                folder = self._folder(name, call, results)
+                result = Result.load(folder)
+                if result and not (again and name == until and self._can_repeat(name)):
+                    summary.show_up_to_date(name, result, in_full=again and name == until)
+                else:
+                    result = self._execute(name, call, folder, results)
+                results[name] = result
+                if name == "queries":
+                    QueryFile(self.workspace).offer(folder / "suggested.csv")
+                if name == until:
+                    break
+        return results
+
+    def current(self) -> dict[str, Result]:
+        """The results that today's settings and inputs lead to."""
+        results: dict[str, Result] = {}
+        for name, call in self._plan().items():
+            needed = {value.stage for value in call.arguments.values() if isinstance(value, Output)}
+            if needed <= results.keys() and (result := Result.load(self._folder(name, call, results))):
+                results[name] = result
+        return results
+
+    def latest(self) -> tuple[dict[str, Result], list[str]]:
+        """The current result of each stage, or else its newest; and the stages for which it is the latter."""
+        current = self.current()
+        results = {}
+        for name in STAGES:
+            if name in current:
+                results[name] = current[name]
+            elif earlier := Result.every(self.workspace.stages / name):
+                results[name] = max(earlier, key=lambda result: result.finished)
+        return results, [name for name in results if name not in current]
+
+    def require(self, stage: str) -> dict[str, Result]:
+        """The latest results, for commands that use those of `stage`."""
+        results, stale = self.latest()
+        if stage not in results:
+            raise UserError(f"`{stage}` has not run in {self.workspace.root}. Use `facewinnow run` first.")
+        if stale:
+            summary.console.print(f"Using earlier results: `run` would update {', '.join(stale)}.", style="yellow")
+        return results
+
+    def status(self) -> dict[str, Any]:
+        results, stale = self.latest()
+        stages: dict[str, Any] = {name: {"state": "pending"} for name in STAGES}
+        for name, result in results.items():
+            report = result.report
+            stages[name] = {
+                "state": "stale" if name in stale else "done",
+                "unit": report.unit,
+                "read": report.read,
+                "kept": report.kept,
+                "dropped": report.dropped,
+                "seconds": result.seconds,
+                "folder": self.workspace.relative(result.folder),
+            }
+        metrics = results["evaluate"].report.metrics if "evaluate" in results else {}
+        return {"stages": stages, "metrics": metrics, "synthetic": self.settings.synthetic}
+
+    def _can_repeat(self, name: str) -> bool:
+        return name in REPEATABLE or (name == "search" and self.settings.metadata.index)
+
+    def _plan(self, retry: bool = False) -> dict[str, Call]:
+        self._fingerprints.clear()
+        calls = plan(self.settings, self.workspace, retry)
+        return {name: calls[name] for name in self.stages}
+
+    def _folder(self, name: str, call: Call, results: dict[str, Result]) -> Path:
+        counted = {key: self._counted(value, results) for key, value in call.arguments.items()}
+        return self.workspace.stages / name / digest(counted)
+
+    def _counted(self, value: Any, results: dict[str, Result]) -> object:
+        if isinstance(value, Output):
+            return results[value.stage].digests[value.name]
+        if isinstance(value, BaseModel):
+            return value.model_dump()
+        if isinstance(value, tuple):
+            return [self._counted(item, results) for item in value]
+        if hasattr(value, "fingerprint"):  # It may walk a large folder, so once is enough.
+            if value not in self._fingerprints:
+                self._fingerprints[value] = value.fingerprint()
+            return self._fingerprints[value]
+        return None if isinstance(value, Uncounted) else value
+
+    def _execute(self, name: str, call: Call, folder: Path, results: dict[str, Result]) -> Result:
+        def given(value: object) -> object:
+            if isinstance(value, Output):
+                return results[value.stage].folder / value.name
+            return value.value if isinstance(value, Uncounted) else value
+
+        summary.show_start(name)
+        started = time.monotonic()
+        folder.mkdir(parents=True, exist_ok=True)
+        job = Job(self.workspace, folder)
+        arguments = {key: given(value) for key, value in call.arguments.items()}
+        report = pkgutil.resolve_name(call.function)(job, **arguments)
+        result = Result.record(job, report, time.monotonic() - started)
+        summary.show_report(result.report, result.seconds)
+        return result

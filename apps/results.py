@@ -1,0 +1,77 @@
+"""What a workspace has made, as a dataset to export and a model to predict with."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from apps.pipeline import Pipeline
+from apps.stages import CURATION
+from curate import tables
+from curate.errors import UserError
+from curate.export.dataset import Dataset, attribute_columns, rounded
+from curate.export.write import write_export
+from curate.files import walk_images
+from curate.sources import manifest
+from curate.sources.source import Source
+from curate.spreadsheet import write_csv
+from curate.stage import Report, Result
+
+_COLUMNS = ["file", *tables.BOX]
+
+
+def web_faces(pipeline: Pipeline, results: dict[str, Result]) -> Dataset:
+    """The kept web faces with their soft labels. No face of the labelled set is among them, nor its copy."""
+    faces = tables.read_kept(results["align"].folder / "faces.parquet")
+    if "split" in results:
+        dropped = tables.read(results["split"].folder / "faces.parquet").filter(~tables.IS_KEPT)
+        faces = faces.join(dropped, on="face_id", how="anti", maintain_order="left")
+    if "label" in results:
+        labels = [tables.read(results["label"].folder / "labels.parquet")]
+    else:
+        paths = (Source.named(name, pipeline.workspace).path for name in pipeline.settings.sources)
+        labels = [manifest.read_faces(file) for path in paths if path and (file := manifest.manifest_of(path))]
+    if labels := [table.select("face_id", "labels") for table in labels if "labels" in table]:
+        known = pl.concat(labels, how="vertical_relaxed").unique("face_id", keep="first")
+        faces = faces.join(known, on="face_id", how="left", maintain_order="left")
+    return Dataset(pipeline.workspace, faces)
+
+
+def export(pipeline: Pipeline, out: Path | str, format: str = "folder", share: bool = False) -> Report:
+    results = pipeline.require("align")
+    funnel = {name: results[name].report for name in CURATION if name in results}
+    dataset = web_faces(pipeline, results)
+    return write_export(dataset, Path(out).absolute(), format, share, funnel, pipeline.settings.synthetic)
+
+
+def predict(pipeline: Pipeline, paths: Sequence[Path | str], aligned: bool = False) -> pl.DataFrame:
+    """A row for each face in the given photos and folders, and one with a `reason` for each photo without."""
+    from learn import predict as prediction
+    from learn.classifier import Classifier
+    from learn.device import pick_device
+
+    files: list[Path] = []
+    for path in map(Path, paths):
+        if not (found := list(map(Path, walk_images(path))) if path.is_dir() else [path] * path.exists()):
+            raise UserError(f"{path} {'holds no photos' if path.exists() else 'does not exist'}.")
+        files += found
+    settings = pipeline.settings
+    model = Classifier.load(
+        pipeline.require("finetune")["finetune"].folder / "model.safetensors", pick_device(settings.device)
+    )
+    return prediction.predict(model, files, settings.align, aligned, settings.workers)
+
+
+def require_replaceable(out: Path) -> None:
+    """Only earlier predictions may be overwritten, so that a slip cannot destroy a photo or a label table."""
+    if out.is_file() and out.stat().st_size:
+        with out.open("rb") as file:
+            if not file.readline(100).startswith(",".join(_COLUMNS).encode()):
+                raise UserError(f"{out} exists and holds something other than predictions. Choose another name.")
+
+
+def write_predictions(predictions: pl.DataFrame, out: Path) -> None:
+    """A row for each face."""
+    header = [*_COLUMNS, *attribute_columns(predictions["labels"].struct.fields, _COLUMNS)]
+    faces = predictions.filter(tables.IS_KEPT).select(*_COLUMNS, "labels").iter_rows()
+    write_csv(out, header, ([*face, *map(rounded, labels.values())] for *face, labels in faces))

@@ -1,0 +1,1 @@
+"""Review of soft labels in the FiftyOne App."""

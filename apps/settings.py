@@ -1,0 +1,125 @@
+"""All settings: a preset, under the workspace's file, under a command's `--set`."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError, field_validator
+
+from curate.errors import UserError, did_you_mean
+from curate.labelled.layout import LabelledSet
+from curate.settings import (
+    MAX_ATTRIBUTES,
+    AlignSettings,
+    DedupSettings,
+    FetchSettings,
+    MetadataSettings,
+    QuerySettings,
+    SearchSettings,
+    Section,
+    SplitSettings,
+)
+from curate.spreadsheet import folded
+from curate.workspace import Workspace
+from learn.settings import FinetuneSettings, LabelSettings, TrainSettings
+
+Preset = Literal["fast", "default"]
+PRESETS: dict[str, dict[str, Any]] = {
+    "fast": {},
+    "default": {
+        "finetune": {"true": {"epochs": 4, "batch_size": 32, "backbone_rate": 1e-5, "rate": 2e-4, "patience": 2}}
+    },
+}
+
+
+class Settings(Section):
+    sources: tuple[str, ...]
+    labelled: str = ""
+    labels: PositiveInt | None = None
+    attributes: tuple[str, ...] = ()
+    limit: NonNegativeInt = 0
+    preset: Preset = "default"
+    seed: NonNegativeInt = 0
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    workers: PositiveInt | None = None
+    synthetic: bool = False
+
+    queries: QuerySettings = QuerySettings()
+    search: SearchSettings = SearchSettings()
+    metadata: MetadataSettings = MetadataSettings()
+    fetch: FetchSettings = FetchSettings()
+    dedup: DedupSettings = DedupSettings()
+    align: AlignSettings = AlignSettings()
+    split: SplitSettings = SplitSettings()
+    train: TrainSettings = TrainSettings()
+    label: LabelSettings = LabelSettings()
+    finetune: FinetuneSettings = FinetuneSettings()
+
+    @field_validator("sources")
+    @classmethod
+    def _some(cls, sources: tuple[str, ...]) -> tuple[str, ...]:
+        if not sources or not all(sources):
+            raise ValueError("name at least one source, and no empty one")
+        return tuple(dict.fromkeys(sources))
+
+    @field_validator("attributes")
+    @classmethod
+    def _distinct(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if len({folded(name) for name in names} - {""}) < len(names) or len(names) > MAX_ATTRIBUTES:
+            raise ValueError(f"give at most {MAX_ATTRIBUTES} different names, each with a letter or digit")
+        return names
+
+    def labelled_set(self, workspace: Workspace) -> LabelledSet | None:
+        return LabelledSet(workspace.locate(self.labelled)) if self.labelled else None
+
+
+def load_settings(workspace: Workspace, overrides: Sequence[str] = ()) -> Settings:
+    written = workspace.read_settings()
+    for override in overrides:
+        written = merged(written, _parsed(override))
+    return resolve(written)
+
+
+def resolve(written: Mapping[str, Any]) -> Settings:
+    defaults = Settings(sources=("yfcc",)).model_dump(exclude={"sources"})
+    preset = PRESETS.get(str(written.get("preset", defaults["preset"])), {})
+    try:
+        return Settings.model_validate(merged(merged(defaults, preset), written))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+        if problem["type"] == "extra_forbidden":
+            same_name = [name for name in keys() if name.split(".")[-1] == problem["loc"][-1]]
+            raise UserError(f'There is no setting "{key}". {did_you_mean(key, same_name or keys())}') from None
+        cause = 'write a list, as in ["a", "b"]' if problem["type"] == "tuple_type" else problem["msg"]
+        value = "missing" if problem["type"] == "missing" else repr(problem["input"])
+        raise UserError(f"The setting {key} is {value}: {cause.removeprefix('Value error, ')}.") from None
+
+
+def keys(section: type[BaseModel] = Settings, prefix: str = "") -> list[str]:
+    names = []
+    for name, field in section.model_fields.items():
+        is_section = isinstance(field.default, BaseModel)
+        names += keys(type(field.default), f"{prefix}{name}.") if is_section else [prefix + name]
+    return names
+
+
+def merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    result = dict(below)
+    for key, value in above.items():
+        both_tables = isinstance(value, dict) and isinstance(below.get(key), dict)
+        result[key] = merged(below[key], value) if both_tables else value
+    return result
+
+
+def _parsed(override: str) -> dict[str, Any]:
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise UserError(f'--set takes key=value, as in label.k=3, and not "{override}".')
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text.strip()  # A shell has eaten the quotation marks.
+    for name in reversed(key.strip().split(".")):
+        value = {name: value}
+    return dict(value)

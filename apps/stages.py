@@ -1,0 +1,127 @@
+"""The stages in order, and what each is called with. A stage's arguments are its fingerprint."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from apps.settings import Settings
+from curate.forgetting import Forgotten
+from curate.queries.query_file import QueryFile
+from curate.sources.source import Source
+from curate.workspace import Workspace
+
+CURATION = {
+    "queries": "Turn attribute names into search queries and their opposites.",
+    "search": "List the photos of every source, and show the hits of each query.",
+    "fetch": "Download the photos, and retry passing failures.",
+    "dedup": "Drop unreadable and small photos, and all but the best of each set of copies.",
+    "align": "Find the faces, align them to 128x128, and drop copies.",
+}
+LEARNING = {
+    "split": "Crop and split the labelled faces, and drop copies of held-out ones.",
+    "train": "Learn a variational embedding for each attribute.",
+    "label": "Give each unlabelled face soft labels.",
+    "finetune": "Train a classifier on the soft labels, then on the true ones.",
+    "evaluate": "Score the classifier on the test faces.",
+}
+STAGES = CURATION | LEARNING
+# These ask outside services, which may answer differently when a user calls the stage again.
+REPEATABLE = ("queries", "fetch")
+
+
+@dataclass(frozen=True)
+class Output:
+    """A file of an earlier stage: its content counts, and the stage is given its path."""
+
+    stage: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Uncounted:
+    """An argument that changes how the work is done, but not its result."""
+
+    value: object
+
+
+class Call:
+    def __init__(self, function: str, /, **arguments: Any) -> None:
+        # Named and not imported, so that `status` needs no heavy library.
+        self.function, self.arguments = function, arguments
+
+
+def plan(settings: Settings, workspace: Workspace, retry: bool = False) -> dict[str, Call]:
+    sources = tuple(Source.named(name, workspace) for name in settings.sources)
+    labelled_set = settings.labelled_set(workspace)
+    forgotten = Forgotten.of(workspace)
+    workers, device = Uncounted(settings.workers), Uncounted(settings.device)
+    labelled = Output("split", "labelled.parquet")
+    return {
+        "queries": Call(
+            "curate.queries.expand:expand",
+            attributes=settings.attributes,
+            labelled=None if settings.attributes else labelled_set,
+            settings=settings.queries,
+            look_up=any(source.is_searched() for source in sources),
+        ),
+        "search": Call(
+            "curate.sources.search:search",
+            sources=sources,
+            query_file=QueryFile(workspace),
+            settings=settings.search,
+            metadata=Uncounted(settings.metadata),
+            limit=settings.limit,
+            forgotten=forgotten,
+        ),
+        "fetch": Call(
+            "curate.fetch.download:fetch",
+            photos=Output("search", "photos.parquet"),
+            settings=Uncounted(settings.fetch),
+            retry=Uncounted(retry),
+        ),
+        "dedup": Call(
+            "curate.dedup.photos:dedup",
+            photos=Output("fetch", "photos.parquet"),
+            settings=settings.dedup,
+            forgotten=forgotten,
+            workers=workers,
+        ),
+        "align": Call(
+            "curate.faces.align:align",
+            photos=Output("dedup", "photos.parquet"),
+            settings=settings.align,
+            workers=workers,
+        ),
+        "split": Call(
+            "curate.labelled.split:split",
+            faces=Output("align", "faces.parquet"),
+            labelled=labelled_set,
+            attributes=settings.attributes,
+            budget=settings.labels,
+            settings=settings.split,
+            align=settings.align,
+            workers=workers,
+        ),
+        "train": Call("learn.vcl:train", labelled=labelled, settings=settings.train, seed=settings.seed, device=device),
+        "label": Call(
+            "learn.labeler:label",
+            teacher=Output("train", "teacher.safetensors"),
+            labelled=labelled,
+            unlabelled=Output("split", "unlabelled.parquet"),
+            settings=settings.label,
+            device=device,
+        ),
+        "finetune": Call(
+            "learn.finetune:finetune",
+            soft_labels=Output("label", "labels.parquet"),
+            labelled=labelled,
+            settings=settings.finetune,
+            seed=settings.seed,
+            device=device,
+        ),
+        "evaluate": Call(
+            "learn.evaluate:evaluate",
+            model=Output("finetune", "model.safetensors"),
+            test=Output("split", "test.parquet"),
+            device=device,
+        ),
+    }

@@ -1,0 +1,1 @@
+"""The data: from attribute names to a clean set of aligned faces."""

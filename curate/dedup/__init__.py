@@ -1,0 +1,1 @@
+"""Copies of photos and of faces: hashes propose, pixels confirm."""

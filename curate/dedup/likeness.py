@@ -1,0 +1,111 @@
+"""What is hashed of a photo or a face, and the stricter check that confirms a pair."""
+
+from pathlib import Path
+
+import cv2
+import imagehash
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from curate import images
+from curate.faces import frame
+from curate.images import Picture, Pixels
+
+Shades = NDArray[np.float32]
+
+PHOTO_RADIUS = 10  # of 64 bits
+FACE_RADIUS = 135  # of 512 bits
+THUMBNAIL = 96
+# Copies score above these, and different pictures below; docs/benchmarks.md has the measurements.
+SAME_PHOTO, SAME_FACE = 0.7, 0.91
+
+
+def grey(pixels: Pixels) -> Pixels:
+    return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), dtype=np.uint8)
+
+
+def without_border(shades: Pixels) -> Pixels:
+    """Cut off plain rows and columns at the edges, unless little would remain."""
+    rows, columns = (np.flatnonzero(shades.std(axis=axis, dtype=np.float32) > 4) for axis in (1, 0))
+    if len(rows) * 4 < shades.shape[0] or len(columns) * 4 < shades.shape[1]:
+        return shades
+    return shades[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+
+
+def photo_content(picture: Picture) -> Pixels:
+    return without_border(grey(picture.pixels))
+
+
+def photo_hash(content: Pixels) -> bytes:
+    """The pHash of a photo, and that of its mirror image."""
+    small = frame.resize(content, 32, 32)
+    return np.packbits([imagehash.phash(Image.fromarray(view)).hash for view in (small, small[:, ::-1])]).tobytes()
+
+
+def face_hash(crop: Pixels) -> bytes:
+    """Which way the edges run in each of 8x8 regions, for a face and its mirror image.
+
+    Two alignments of one face differ by a pixel or two, which moves its pHash as far as a stranger's.
+    """
+    small = np.sqrt(_blurred(frame.resize(grey(crop)[20:124, 14:114], 48, 48).astype(np.float32), 0.7))
+    down, across = np.gradient(small)
+    strength = np.hypot(down, across)[..., None] + 1e-6
+    angles = np.arange(8, dtype=np.float32) * np.float32(np.pi / 4)
+    along = np.maximum(across[..., None] * np.cos(angles) + down[..., None] * np.sin(angles), 0) / strength
+    votes = _blurred(np.square(np.square(along)) * np.sqrt(strength), 2.5)
+    regions = votes[2::6, 2::6] + votes[3::6, 3::6] + votes[2::6, 3::6] + votes[3::6, 2::6]
+    mirrored = regions[:, ::-1, (4 - np.arange(8)) % 8]
+    return np.packbits([view > np.roll(view, 1, axis=-1) for view in (regions, mirrored)]).tobytes()
+
+
+def photo_agreement(first: Pixels, second: Pixels) -> float:
+    """How well the worst-matching part agrees, so that another face in the same scene is no copy."""
+    a, b = (_standardised(frame.resize(content, THUMBNAIL, THUMBNAIL)) for content in (first, second))
+    if (laid := _laid_over(a, b)) is None:
+        return 0
+    a, b = (_blurred(shades, 1)[3:-3, 3:-3] for shades in (a, laid))
+    worst = cv2.blur(np.square(a - b), (6, 6)).max()
+    return 1 - float(np.sqrt(worst))
+
+
+def face_agreement(first: Pixels, second: Pixels) -> float:
+    """The correlation of fine detail, once the two faces are laid exactly over each other."""
+    a, b = (_standardised(frame.resize(grey(crop), 64, 64)) for crop in (first, second))
+    inner = np.s_[22:60, 14:50]  # Hair and background are what a crop or a border changes.
+    if (laid := _laid_over(a[inner], b, corner=(14, 22))) is None:
+        return 0
+    a, b = (_standardised(_blurred(shades, 0.7) - _blurred(shades, 2)) for shades in (a[inner], laid))
+    return float((a * b).mean())
+
+
+def same_photo(first: str, second: str, mirrored: bool) -> bool:
+    a, b = (photo_content(images.load(Path(file), at_least=2 * THUMBNAIL)) for file in (first, second))
+    return photo_agreement(a, b[:, ::-1] if mirrored else b) > SAME_PHOTO
+
+
+def same_face(first: str, second: str, mirrored: bool) -> bool:
+    a, b = (images.load(Path(file)).pixels for file in (first, second))
+    return face_agreement(a, b[:, ::-1] if mirrored else b) > SAME_FACE
+
+
+def _standardised(shades: Pixels | Shades) -> Shades:
+    values = shades.astype(np.float32)
+    return np.asarray((values - values.mean()) / (values.std() + 1e-6), dtype=np.float32)
+
+
+def _blurred(shades: Shades, sigma: float) -> Shades:
+    return np.asarray(cv2.GaussianBlur(shades, (0, 0), sigma), dtype=np.float32)
+
+
+def _laid_over(fixed: Shades, moving: Shades, corner: tuple[int, int] = (0, 0)) -> Shades | None:
+    """`moving`, shifted, turned and scaled to fit `fixed`, or None if it will not fit."""
+    start = np.array([[1, 0, corner[0]], [0, 1, corner[1]]], dtype=np.float32)
+    until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 1e-3)
+    try:
+        _, transform = cv2.findTransformECC(fixed, moving, start, cv2.MOTION_AFFINE, until)
+    except cv2.error:
+        return None
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    laid = cv2.warpAffine(moving, transform, fixed.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return np.asarray(laid, dtype=np.float32)

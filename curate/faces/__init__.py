@@ -1,0 +1,1 @@
+"""Detection, and alignment to CelebA's frame."""

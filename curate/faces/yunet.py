@@ -1,0 +1,96 @@
+"""YuNet (Wu, Peng and Yu, 2023), run over a pyramid and then again on each upright face."""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from curate.errors import UserError
+from curate.faces import frame
+from curate.faces.detection import Detection
+from curate.faces.frame import Points
+from curate.images import Pixels
+from curate.model_files import ModelFile
+
+WEIGHTS = ModelFile(
+    repository="opencv/face_detection_yunet",
+    name="face_detection_yunet_2023mar.onnx",
+    local_name="face_detection_yunet_2023mar.onnx",
+    revision="3cc26e7f1014a5ee5d74a42acee58bafc9d0a310",
+    sha256="8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
+)
+LOWEST_SCORE = 0.4
+# The network is surest of faces of about 50 to 200 pixels, so larger photos are also seen shrunk.
+SMALLEST_FACE = 48
+COARSEST_SIDE = 320
+MOST_PIXELS = 4_000_000
+LOOK_SIDE = 96
+_LOOK_LANDMARKS = ((frame.CROP.landmarks - [63.5, 75]) * 1.3 + [63.5, 70]) * LOOK_SIDE / frame.SIDE
+_MIRRORED_ORDER = [1, 0, 2, 4, 3]
+
+
+class YuNet:
+    def __init__(self) -> None:
+        try:
+            weights = np.fromfile(WEIGHTS.locate(), dtype=np.uint8)
+        except UserError as error:
+            raise UserError(f'{error} Or set align.detector = "cascade", which is weaker but built in.') from error
+        # A change of input size makes OpenCV plan the network anew, so the second look has its own.
+        self._searcher, self._looker = (
+            cv2.FaceDetectorYN.create("onnx", weights, weights[:0], (LOOK_SIDE, LOOK_SIDE), score, 0.3)
+            for score in (LOWEST_SCORE, 0.2)
+        )
+
+    def detect(self, pixels: Pixels, min_face: int) -> list[Detection]:
+        found = _distinct([face for level in _pyramid(pixels, min_face) for face in self._search(level, pixels)])
+        return _distinct([self._look_again(pixels, face) if face.size >= min_face else face for face in found])
+
+    def _search(self, level: Pixels, original: Pixels) -> Iterator[Detection]:
+        step = np.divide(original.shape[1::-1], level.shape[1::-1])
+        self._searcher.setInputSize(level.shape[1::-1])
+        for row in _run(self._searcher, level):
+            x, y, width, height = (row[:4] * np.tile(step, 2)).tolist()
+            landmarks = (row[4:14].reshape(5, 2) + 0.5) * step - 0.5
+            yield Detection((x, y, width, height), landmarks, float(row[14]))
+
+    def _look_again(self, pixels: Pixels, face: Detection) -> Detection:
+        """Seen upright and mirrored, a face gives better landmarks, and what is no face scores lower."""
+        upright = frame.similarity(face.landmarks, _LOOK_LANDMARKS)
+        view = frame.warp(pixels, upright, LOOK_SIDE, LOOK_SIDE)
+        looks = [look for mirror in (False, True) if (look := self._look(view, mirror))]
+        score = face.score / 2 + sum(score for score, _ in looks) / 4
+        seen = [frame.apply(frame.inverse(upright), landmarks) for _, landmarks in looks]
+        return Detection(face.box, np.mean([face.landmarks, *seen], axis=0), score)
+
+    def _look(self, view: Pixels, mirror: bool) -> tuple[float, Points] | None:
+        for row in _run(self._looker, view[:, ::-1] if mirror else view):
+            landmarks = row[4:14].reshape(5, 2)
+            if mirror:
+                landmarks = landmarks[_MIRRORED_ORDER] * [-1, 1] + [LOOK_SIDE - 1, 0]
+            if np.linalg.norm((landmarks - _LOOK_LANDMARKS).mean(0)) < LOOK_SIDE / 6:  # Not a neighbour's.
+                return float(row[14]), landmarks
+        return None
+
+
+def _run(network: cv2.FaceDetectorYN, pixels: Pixels) -> Points:
+    """Rows of box, landmarks and score, best first."""
+    rows = network.detect(cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1]
+    table = np.asarray([] if rows is None else rows, dtype=np.float64).reshape(-1, 15)
+    return table[np.isfinite(table).all(1) & (table[:, 4:14:2].std(1) + table[:, 5:14:2].std(1) > 0.5)]
+
+
+def _pyramid(pixels: Pixels, min_face: int) -> Iterator[Pixels]:
+    height, width = pixels.shape[:2]
+    coarsest = min(COARSEST_SIDE / max(height, width), 1)
+    scale = max(min(SMALLEST_FACE / min_face, (MOST_PIXELS / (height * width)) ** 0.5, 1), coarsest)
+    while True:
+        pixels = frame.resize(pixels, max(round(width * scale), 1), max(round(height * scale), 1))
+        yield pixels
+        if scale <= coarsest:
+            return
+        scale /= 3
+
+
+def _distinct(faces: list[Detection]) -> list[Detection]:
+    boxes, scores = [face.box for face in faces], [face.score for face in faces]
+    return [faces[index] for index in cv2.dnn.NMSBoxes(boxes, scores, 0, 0.3)]

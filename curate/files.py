@@ -1,0 +1,106 @@
+"""Names, stamps and safe writes for files."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from curate.errors import UserError
+
+SETTINGS_FILE = "facewinnow.toml"
+IMAGE_SUFFIXES = (
+    *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif"),
+    *(".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"),
+)
+
+
+def digest(*parts: object) -> str:
+    """A 16-digit name for any values that JSON can hold."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def stamp(path: Path | os.DirEntry[str]) -> str:
+    """What changes when a file does, without reading it."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return "missing"
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_mode}"
+
+
+def fanned_out(folder: Path, name: str) -> Path:
+    """Where a file with a hexadecimal name goes, so that no folder holds a million."""
+    return folder / name[:2] / name
+
+
+@contextmanager
+def written_atomically(path: Path) -> Iterator[Path]:
+    """Yield a temporary name that becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with written_atomically(path) as partial:
+        partial.write_bytes(content)
+
+
+def is_image_name(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def walk_images(folder: Path) -> Iterator[os.DirEntry[str]]:
+    """Every image below a folder in a fixed order, outside hidden folders and workspaces."""
+    seen: set[Path] = set()
+    pending = [folder]
+    while pending:
+        current = pending.pop()
+        if (real := current.resolve()) in seen:
+            continue
+        seen.add(real)
+        with os.scandir(current) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+        for entry in entries:
+            if entry.name.startswith(".") or (entry.is_symlink() and not Path(entry).exists()):
+                continue
+            if entry.is_file() and is_image_name(entry.name):
+                yield entry
+            elif entry.is_dir() and not Path(entry, SETTINGS_FILE).exists():
+                pending.append(Path(entry))
+
+
+def images_stamp(folder: Path) -> str:
+    return digest([(entry.path, stamp(entry)) for entry in walk_images(folder)])
+
+
+def readable_size(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
+
+
+def require_empty(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} is in use, and nothing in it will be overwritten. Name a new or empty folder.")
+
+
+def require_space(folder: Path, needed: int, purpose: str, way_out: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    free = shutil.disk_usage(folder).free
+    if free < needed:
+        raise UserError(
+            f"{purpose} needs about {readable_size(needed)} in {folder}, "
+            f"which has {readable_size(free)} free. Make room, or {way_out}."
+        )

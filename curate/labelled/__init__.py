@@ -1,0 +1,1 @@
+"""The user's labelled faces, and their split into training, validation and test."""

@@ -1,0 +1,88 @@
+"""Finds the image of each labelled row, and brings it into our frame."""
+
+import hashlib
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+import polars as pl
+
+from curate import images
+from curate.errors import UserError
+from curate.faces.align import keep_crop
+from curate.faces.extract import find_faces, usable
+from curate.faces.frame import CELEBA
+from curate.files import digest, fanned_out, is_image_name, stamp, walk_images
+from curate.ledger import Ledger
+from curate.settings import AlignSettings
+from curate.stage import Job
+from curate.tables import Row
+from curate.workspace import Workspace
+
+_CROP = {"face_id": pl.String, "crop": pl.String, "hash": pl.Binary, "reason": pl.String}
+
+
+def locate_images(files: Sequence[str], folder: Path) -> list[Path | None]:
+    """A row may give a path from the folder, a path on another machine, or a name with or without suffix."""
+    by_stem: dict[str, list[Path]] = defaultdict(list)
+    for entry in walk_images(folder):
+        by_stem[comparable_name(entry.name)].append(Path(entry))
+    found: list[Path | None] = []
+    for file in files:
+        written = PurePosixPath(file.replace("\\", "/"))
+        candidates = by_stem.get(comparable_name(written.name), [])
+        if (folder / written).is_file():
+            candidates = [folder / written]
+        elif len(candidates) > 1:
+            shared = [_shared_ending(path.parts, written.parts) for path in candidates]
+            candidates = [path for path, length in zip(candidates, shared, strict=True) if length == max(shared)]
+        if len(candidates) > 1:
+            candidates = [path for path in candidates if path.parent.name == "img_align_celeba"] or candidates
+        if len(candidates) > 1:
+            raise UserError(f'"{file}" could be {candidates[0]} or {candidates[1]}. Give its path in the table.')
+        found.append(candidates[0] if candidates else None)
+    return found
+
+
+def comparable_name(name: str) -> str:
+    stem = name.rpartition(".")[0] if is_image_name(name) else name
+    # Spreadsheets take 000123 for a number.
+    return unicodedata.normalize("NFC", stem).casefold().lstrip("0")
+
+
+def _shared_ending(first: Sequence[str], second: Sequence[str]) -> int:
+    equal = [a == b for a, b in zip(reversed(first), reversed(second), strict=False)]
+    return [*equal, False].index(False)
+
+
+def crop_images(job: Job, paths: Sequence[Path], settings: AlignSettings, workers: int | None) -> pl.DataFrame:
+    """For each path in turn: `face_id`, `crop` and `hash`, or a `reason`."""
+    work = pl.DataFrame(
+        [(digest(str(path), stamp(path)), str(path)) for path in paths],
+        schema={"key": pl.String, "path": pl.String},
+        orient="row",
+    )
+    store = job.store("labelled", settings.model_dump())
+    function = partial(_crop_all, job.workspace, store, settings)
+    crops = Ledger(store, _CROP).complete(work, function, workers=workers, activity="Cropping", unit="faces")
+    return work.join(crops, on="key", maintain_order="left").select(list(_CROP))
+
+
+def _crop_all(workspace: Workspace, store: Path, settings: AlignSettings, work: Sequence[Row]) -> list[Row]:
+    return [{"key": item["key"], **_crop(workspace, store, settings, Path(item["path"]))} for item in work]
+
+
+def _crop(workspace: Workspace, store: Path, settings: AlignSettings, path: Path) -> Row:
+    try:
+        content = images.read_bytes(path)
+        picture = images.decode(content)
+        is_celeba = (picture.width, picture.height) == (CELEBA.width, CELEBA.height)
+        faces = usable(find_faces(picture, settings, aligned=is_celeba))
+    except images.BadImage as error:
+        return {"reason": str(error)}
+    if len(faces) > 1:
+        return {"reason": "several_faces"}
+    face_id = digest("labelled", hashlib.sha256(content).hexdigest())
+    return {"face_id": face_id, **keep_crop(faces[0], fanned_out(store, f"{face_id}.jpg"), workspace)}

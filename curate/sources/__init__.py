@@ -1,0 +1,1 @@
+"""Where photos come from, and the stage that lists them."""

@@ -1,0 +1,46 @@
+"""A source as the settings name it, and a stamp that changes when it does."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from curate.files import digest, images_stamp, is_image_name, stamp
+from curate.workspace import Workspace
+from curate.yfcc.forms import is_metadata
+
+PUBLIC_YFCC = "yfcc"
+ALIGNED_PREFIX = "aligned:"
+MANIFEST = "manifest.csv"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file or folder, or with no path the public copy of YFCC100M."""
+
+    path: Path | None
+    aligned: bool = False
+
+    @classmethod
+    def named(cls, name: str, workspace: Workspace) -> "Source":
+        if name == PUBLIC_YFCC:
+            return cls(None)
+        return cls(workspace.locate(name.removeprefix(ALIGNED_PREFIX)), name.startswith(ALIGNED_PREFIX))
+
+    def metadata_files(self) -> list[Path]:
+        """The YFCC metadata that this source is, or holds at its top."""
+        return [path for path in self._other_files() if is_metadata(path)]
+
+    def is_searched(self) -> bool:
+        return not self.path or bool(self.metadata_files())
+
+    def fingerprint(self) -> str:
+        if not self.path:
+            return PUBLIC_YFCC
+        files = [*self.metadata_files(), self.path / MANIFEST] if self.path.is_dir() else [self.path]
+        photos = images_stamp(self.path) if self.path.is_dir() else None
+        return digest(str(self.path), self.aligned, photos, [(file.name, stamp(file)) for file in files])
+
+    def _other_files(self) -> list[Path]:
+        if not self.path or not self.path.exists():
+            return []
+        inside = sorted(self.path.iterdir()) if self.path.is_dir() else [self.path]
+        return [path for path in inside if not (is_image_name(path.name) or path.name[0] == ".") and path.is_file()]

@@ -1,0 +1,68 @@
+"""The folder that holds everything made for one dataset."""
+
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from curate.errors import UserError
+from curate.files import SETTINGS_FILE, fanned_out
+
+FORMAT = 1
+
+
+class Workspace:
+    def __init__(self, root: Path | str) -> None:
+        self.root = Path(root).expanduser().resolve()
+        self.settings_file = self.root / SETTINGS_FILE
+        self.queries_file = self.root / "queries.csv"
+        self.forgotten_file = self.root / "forgotten.txt"
+        self.downloads = self.root / "photos"
+        self.stages = self.root / "stages"
+        self.store = self.root / "store"
+        self.review = self.root / "review"
+
+    def read_settings(self) -> dict[str, Any]:
+        """The settings file as written, once its format is known to be ours."""
+        try:
+            written = tomllib.loads(self.settings_file.read_text(encoding="utf-8-sig"))
+        except (FileNotFoundError, NotADirectoryError):
+            raise UserError(
+                f"{self.root} is not a workspace: it has no {SETTINGS_FILE}. Make one with `facewinnow init`."
+            ) from None
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise UserError(f"{self.settings_file} is not valid TOML in UTF-8: {error}.") from None
+        if (found := written.pop("format", FORMAT)) != FORMAT:
+            raise UserError(
+                f"{self.root} has format {found}, and this facewinnow reads format {FORMAT}. Upgrade facewinnow."
+            )
+        return written
+
+    def locate(self, path: Path | str) -> Path:
+        """Paths in tables and settings start at the workspace, unless they are absolute."""
+        return self.root / Path(path).expanduser()
+
+    def relative(self, path: Path) -> str:
+        """How tables name a file of the workspace, so that the workspace can move."""
+        return path.relative_to(self.root).as_posix()
+
+    def download_of(self, photo_id: str) -> Path:
+        return fanned_out(self.downloads, f"{photo_id}.jpg")
+
+    @contextmanager
+    def locked(self, activity: str = "run") -> Iterator[None]:
+        """Keep out others of the same activity. The system frees the lock if this process dies."""
+        lock = FileLock(self.root / f".{activity}.lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise UserError(
+                f"Another facewinnow {activity} is under way in {self.root}. Wait for it, or stop it."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()

@@ -1,0 +1,1 @@
+"""YFCC100M: its metadata, how it is searched, and where its images are."""

@@ -1,0 +1,1 @@
+"""The models: VCL embeddings, soft labels, fine-tuning and evaluation."""

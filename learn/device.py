@@ -1,0 +1,21 @@
+"""Where tensors live, and in what precision the backbone runs there."""
+
+import torch
+
+from curate.errors import UserError
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name == "auto":
+        name = next(kind for kind, present in available.items() if present)
+    if not available[name]:
+        raise UserError(f'device is "{name}", which torch cannot find on this machine. Set it to "auto".')
+    return torch.device(name)
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Emulated bfloat16 is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

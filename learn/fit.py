@@ -1,0 +1,143 @@
+"""The one training loop: a cosine schedule, early stopping, and checkpoints to resume from."""
+
+import json
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from curate.errors import UserError
+from curate.files import written_atomically
+from curate.progress import progress
+from learn.classifier import Classifier
+from learn.settings import Schedule
+
+# An epoch passes over a small set several times, so that one schedule suits 100 labels and 100,000.
+FEWEST_STEPS_PER_EPOCH = 20
+SECONDS_BETWEEN_CHECKPOINTS = 60
+WARM_UP = 0.1
+
+
+@dataclass
+class History:
+    """The mean training loss of each epoch, and the validation loss at the start and after each."""
+
+    step: int = 0
+    training: list[float] = field(default_factory=list)
+    validation: list[float] = field(default_factory=list)
+
+    @property
+    def best_epoch(self) -> int:
+        return self.validation.index(min(self.validation))
+
+
+class Trainer:
+    def __init__(self, model: Classifier, schedule: Schedule, seed: int, checkpoint: Path) -> None:
+        self.model, self.schedule, self.seed, self.checkpoint = model, schedule, seed, checkpoint
+        model.backbone.requires_grad_(schedule.backbone_rate > 0)
+        self.trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+        self.rates = [
+            schedule.backbone_rate if name.startswith("backbone.") else schedule.rate for name in self.trained
+        ]
+        groups = [
+            {"params": [weight], "weight_decay": 0 if weight.ndim < 2 or "bias" in name else schedule.weight_decay}
+            for name, weight in self.trained.items()
+        ]
+        self.optimiser = torch.optim.AdamW(groups, fused=True)
+        self.history = History()
+        self.best: dict[str, Tensor] = {}
+
+    def fit(
+        self, activity: str, size: int, loss: Callable[[Tensor], Tensor], validate: Callable[[], float] | None = None
+    ) -> History:
+        """Minimise `loss` over batches of the rows 0..size. With `validate`, end at the best epoch."""
+        batch_size = min(self.schedule.batch_size, size)
+        per_pass = size // batch_size
+        per_epoch = max(per_pass, FEWEST_STEPS_PER_EPOCH)
+        steps = self.schedule.epochs * per_epoch
+        if self.checkpoint.exists():
+            self._restore()
+        elif validate:
+            self._note(validate())
+        history, saved_at, batches = self.history, time.monotonic(), None
+        with progress(activity, (steps - history.step) * batch_size, "faces") as advance:
+            while history.step < steps and not self._is_stalled():
+                number, position = divmod(history.step, per_pass)
+                if batches is None or position == 0:
+                    batches = torch.randperm(size, generator=torch.Generator().manual_seed(self._seed(number))).split(
+                        batch_size
+                    )
+                if history.step % per_epoch == 0:
+                    history.training.append(0)
+                history.training[-1] += self._step(loss, batches[position], history.step / steps) / per_epoch
+                history.step += 1
+                if validate and history.step % per_epoch == 0:
+                    self._note(validate())
+                if time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS:
+                    self._save()
+                    saved_at = time.monotonic()
+                advance(batch_size)
+        self._save()  # A later step of the stage may yet be interrupted.
+        self.model.load_state_dict(self.best, strict=False)
+        self.model.is_frozen &= not (self.schedule.backbone_rate and history.step)
+        return history
+
+    def _seed(self, number: int) -> int:
+        return (self.seed * 1_000_003 + number) % 2**32
+
+    def _step(self, loss: Callable[[Tensor], Tensor], rows: Tensor, done: float) -> float:
+        # Seeded by its number, a step draws the same whether or not the run was resumed.
+        torch.manual_seed(self._seed(self.history.step))
+        factor = (
+            0.04 + 0.96 * done / WARM_UP
+            if done < WARM_UP
+            else math.cos((done - WARM_UP) / (1 - WARM_UP) * math.pi / 2) ** 2
+        )
+        for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
+            group["lr"] = rate * factor
+        self.model.train()
+        self.optimiser.zero_grad()
+        (value := loss(rows)).backward()
+        if not value.isfinite():
+            raise UserError(
+                f"The loss became {value.item()} at step {self.history.step}. Lower `rate` or `backbone_rate`."
+            )
+        self.optimiser.step()
+        return value.item()
+
+    def _note(self, validation_loss: float) -> None:
+        self.history.validation.append(validation_loss)
+        if self.history.best_epoch == len(self.history.validation) - 1:
+            self.best = {name: weight.detach().clone() for name, weight in self.trained.items()}
+
+    def _is_stalled(self) -> bool:
+        validation = self.history.validation
+        return bool(validation) and len(validation) - 1 - self.history.best_epoch >= self.schedule.patience
+
+    def _save(self) -> None:
+        groups = {"weights": self.trained, "best": self.best, **self.optimiser.state_dict()["state"]}
+        tensors = {
+            f"{group}/{name}": t.detach().cpu().contiguous()
+            for group, members in groups.items()
+            for name, t in members.items()
+        }
+        with written_atomically(self.checkpoint) as partial:
+            save_file(tensors, partial, {"history": json.dumps(asdict(self.history))})
+
+    def _restore(self) -> None:
+        with safe_open(self.checkpoint, "pt") as file:
+            self.history = History(**json.loads(file.metadata()["history"]))
+        groups: dict[str, dict[str, Tensor]] = {}
+        for key, tensor in load_file(self.checkpoint).items():
+            group, name = key.split("/")
+            groups.setdefault(group, {})[name] = tensor.clone()
+        self.model.load_state_dict(groups.pop("weights"), strict=False)
+        self.best = groups.pop("best", {})
+        state = {int(index): moments for index, moments in groups.items()}
+        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": state})

@@ -1,0 +1,50 @@
+"""Attributes of the faces in any photos."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+import torch
+
+from curate import images
+from curate.executor import map_shards
+from curate.faces.extract import find_faces, usable
+from curate.images import Pixels
+from curate.settings import AlignSettings
+from curate.tables import BOX, Row, pack_labels
+from learn.classifier import Classifier
+from learn.faces import BATCH, as_batch
+
+_SCHEMA = {"file": pl.String, **dict.fromkeys(BOX, pl.Int32), "reason": pl.String}
+
+
+@torch.no_grad()
+def predict(
+    model: Classifier, files: Sequence[Path], settings: AlignSettings, aligned: bool, workers: int | None
+) -> pl.DataFrame:
+    """`file`, box and `labels` of each face. A file without any face has one row, with the `reason`."""
+    device = model.backbone.mean.device
+    rows: list[Row] = []
+    probabilities = [torch.empty(0, len(model.attributes))]
+    function = partial(_faces_in, settings, aligned)
+    for found in map_shards(function, files, workers=workers, activity="Predicting", unit="photos"):
+        rows += [row for row, _ in found]
+        crops = [crop for _, crop in found if crop is not None]
+        for start in range(0, len(crops), BATCH[device.type]):
+            probabilities.append(model(as_batch(crops[start : start + BATCH[device.type]], device)).cpu())
+    labels = torch.full((len(rows), len(model.attributes)), torch.nan)
+    labels[torch.tensor([not row["reason"] for row in rows], dtype=torch.bool)] = torch.cat(probabilities)
+    return pl.DataFrame(rows, schema=_SCHEMA).with_columns(pack_labels(labels.numpy(), model.attributes))
+
+
+def _faces_in(settings: AlignSettings, aligned: bool, files: Sequence[Path]) -> list[tuple[Row, Pixels | None]]:
+    return [({"file": str(file), **row}, crop) for file in files for row, crop in _faces(file, settings, aligned)]
+
+
+def _faces(file: Path, settings: AlignSettings, aligned: bool) -> list[tuple[Row, Pixels | None]]:
+    try:
+        picture = images.load(file)
+        return [(face.facts(picture), face.crop) for face in usable(find_faces(picture, settings, aligned))]
+    except images.BadImage as error:
+        return [({"reason": str(error)}, None)]
