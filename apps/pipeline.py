@@ -13,6 +13,7 @@ from apps.settings import load_settings
 from apps.stages import CURATION, REPEATABLE, STAGES, Call, Output, Uncounted, plan
 from curate.errors import UserError, did_you_mean
 from curate.files import digest
+from curate.progress import console
 from curate.queries.query_file import QueryFile
 from curate.stage import Job, Result
 from curate.workspace import Workspace
@@ -77,7 +78,7 @@ class Pipeline:
         if stage not in results:
             raise UserError(f"`{stage}` has not run in {self.workspace.root}. Use `facewinnow run` first.")
         if stale:
-            summary.console.print(f"Using earlier results: `run` would update {', '.join(stale)}.", style="yellow")
+            console.print(f"Using earlier results: `run` would update {', '.join(stale)}.", style="yellow")
         return results
 
     def status(self) -> dict[str, Any]:

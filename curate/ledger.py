@@ -44,6 +44,8 @@ class Ledger:
         """The rows of all `items`, after running `function` on those whose key is new."""
         known = self.read()
         new = items.unique("key", maintain_order=True).filter(~pl.col("key").is_in(known["key"].implode()))
-        for rows in map_shards(function, new.to_dicts(), workers=workers, activity=activity, unit=unit):
+        for rows in map_shards(
+            lambda shard: function(shard.to_dicts()), new, workers=workers, activity=activity, unit=unit
+        ):
             self.append(rows)
         return (self.read() if len(new) else known).filter(pl.col("key").is_in(items["key"].implode()))

@@ -44,12 +44,15 @@ def read_text(path: Path, what: str) -> str:
     return text
 
 
-def split_lines(text: str, path: Path) -> list[Line]:
-    """The lines that hold something, as trimmed cells. The delimiter is the one that most lines have."""
+def split_lines(text: str, path: Path, spaces: bool = False) -> list[Line]:
+    """The lines that hold something, as trimmed cells. The delimiter is the one that most lines have.
+
+    With `spaces`, these separate the cells if nothing else does.
+    """
     sample = [line for line in re.sub(r'"[^"]*"', "_", text[:200_000]).splitlines() if line.strip()][:50]
     lines_with = {mark: sum(mark in line for line in sample) for mark in "\t;,|"}
-    delimiter = max(lines_with, key=lines_with.__getitem__)
-    if lines_with[delimiter] * 2 < len(sample):
+    delimiter = max(lines_with, key=lines_with.__getitem__) if any(lines_with.values()) else ","
+    if spaces and lines_with[delimiter] < min(2, len(sample)):
         delimiter = " "
     # With spaces as the delimiter, those at a line's ends would make empty cells.
     source = (line.strip(" \r\n") + "\n" for line in io.StringIO(text, newline=None))
@@ -61,8 +64,8 @@ def split_lines(text: str, path: Path) -> list[Line]:
     return [line for line in lines if any(line.cells)]
 
 
-def read_lines(path: Path, what: str) -> list[Line]:
-    return split_lines(read_text(path, what), path)
+def read_lines(path: Path, what: str, spaces: bool = False) -> list[Line]:
+    return split_lines(read_text(path, what), path, spaces)
 
 
 def find_column(header: Line, names: Iterable[str]) -> int | None:

@@ -37,18 +37,21 @@ class Job:
 
     workspace: Workspace
     folder: Path
-    stores: set[str] = field(default_factory=set)
+    stores: dict[str, bool] = field(default_factory=dict)
 
     @property
     def scratch(self) -> Path:
         """For checkpoints. It outlives an interruption, and goes when the stage is done."""
         return self.folder / "unfinished"
 
-    def store(self, kind: str, *settings: object) -> Path:
-        """A folder for costly work on single items, shared by every run with the same `settings`."""
+    def store(self, kind: str, *settings: object, essential: bool = False) -> Path:
+        """A folder for costly work on single items, shared by every run with the same `settings`.
+
+        It is `essential` if the outputs name files in it, and are useless without it.
+        """
         folder = self.workspace.store / f"{kind}-{digest(*settings)}"
         folder.mkdir(parents=True, exist_ok=True)
-        self.stores.add(folder.name)
+        self.stores[folder.name] = essential
         return folder
 
 
@@ -60,14 +63,14 @@ class Result:
     report: Report
     seconds: float
     finished: float
-    stores: list[str]
+    stores: dict[str, bool]
     digests: dict[str, str] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def record(cls, job: Job, report: Report, seconds: float) -> "Result":
         shutil.rmtree(job.scratch, ignore_errors=True)
-        result = cls(job.folder, report, round(seconds, 2), time.time(), sorted(job.stores))
+        result = cls(job.folder, report, round(seconds, 2), time.time(), job.stores)
         result.update()
         return result
 
@@ -85,10 +88,12 @@ class Result:
 
     @classmethod
     def load(cls, folder: Path) -> "Result | None":
-        """The result in a folder, unless it is unfinished or an output is gone or cut off."""
+        """The result in a folder, unless it is unfinished or something of it is gone or cut off."""
+        store = Workspace(folder.parents[2]).store
         try:
             fields = json.loads((folder / RECORD).read_bytes())
             whole = all((folder / name).stat().st_size == size for name, size in fields["sizes"].items())
+            whole &= all((store / name).is_dir() for name, essential in fields["stores"].items() if essential)
         except (FileNotFoundError, ValueError):
             return None
         return cls(folder, **{**fields, "report": Report(**fields["report"])}) if whole else None

@@ -1,5 +1,7 @@
 """A pretrained network that turns a face into a few tokens, each for one region."""
 
+from typing import Any
+
 import timm
 import torch
 from torch import Tensor, nn
@@ -28,10 +30,10 @@ class Backbone(nn.Module):
         overlay = {"file": str(weights_of(settings.name).locate())} if pretrained else None
         config = timm.get_pretrained_cfg(settings.name)
         assert config
-        size = {"img_size": settings.size} if config.fixed_input_size else {}
+        size: dict[str, Any] = {"img_size": settings.size} if config.fixed_input_size else {}
         self.network = timm.create_model(
             settings.name, pretrained, pretrained_cfg_overlay=overlay, num_classes=0, **size
-        )  # type: ignore[arg-type]
+        )
         self.register_buffer("mean", torch.tensor(config.mean).view(3, 1, 1))
         self.register_buffer("std", torch.tensor(config.std).view(3, 1, 1))
         for module in self.network.modules():

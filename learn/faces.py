@@ -18,7 +18,7 @@ from learn.augment import augment
 from learn.backbone import Backbone
 from learn.feature_cache import FeatureCache
 
-BATCH = {"cpu": 16, "mps": 64, "cuda": 256}
+BATCH = {"cpu": 32, "mps": 64, "cuda": 256}
 
 
 def as_batch(crops: Sequence[Pixels], device: torch.device) -> Tensor:

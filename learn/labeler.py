@@ -54,7 +54,11 @@ def label(job: Job, teacher: Path, labelled: Path, unlabelled: Path, settings: L
     soft = torch.empty(len(pool), len(model.attributes))
     done = 0
     shape = (len(model.attributes), min(settings.k, NEIGHBOURS_KEPT, len(training)))
-    schema = {"face_id": pl.String, "rows": pl.Array(pl.Int32, shape), "distances": pl.Array(pl.Float32, shape)}
+    schema: tables.Schema = {
+        "face_id": pl.String,
+        "rows": pl.Array(pl.Int32, shape),
+        "distances": pl.Array(pl.Float32, shape),
+    }
     with (
         progress("Labelling", len(pool), "faces") as advance,
         pq.ParquetWriter(job.folder / "neighbours.parquet", pl.DataFrame(schema=schema).to_arrow().schema) as writer,
@@ -63,10 +67,10 @@ def label(job: Job, teacher: Path, labelled: Path, unlabelled: Path, settings: L
             soft[done : done + len(tokens)], neighbours = labeler(tokens)
             rows, distances = (part[..., : shape[1]].transpose(0, 1).cpu().numpy() for part in neighbours)
             columns = {"face_id": pool["face_id"][done : done + len(tokens)], "rows": rows, "distances": distances}
-            writer.write_table(pl.DataFrame(columns).cast(schema).to_arrow())  # type: ignore[arg-type]
+            writer.write_table(pl.DataFrame(columns).cast(schema).to_arrow())
             done += len(tokens)
             advance(len(tokens))
-    tables.write(training.select("face_id", "file", "crop"), job.folder / "references.parquet")
+    tables.write(training.drop("role"), job.folder / "references.parquet")
     tables.write(pool.with_columns(tables.pack_labels(soft.numpy(), model.attributes)), job.folder / "labels.parquet")
     sure = ((soft - 0.5).abs() > 0.4).float().mean().nan_to_num()
     return Report("faces", len(pool), notes=[f"{soft.numel():,} soft labels; {sure:.0%} are below 0.1 or above 0.9."])

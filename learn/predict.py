@@ -28,7 +28,7 @@ def predict(
     rows: list[Row] = []
     probabilities = [torch.empty(0, len(model.attributes))]
     function = partial(_faces_in, settings, aligned)
-    for found in map_shards(function, files, workers=workers, activity="Predicting", unit="photos"):
+    for found in map_shards(function, list(files), workers=workers, activity="Predicting", unit="photos"):
         rows += [row for row, _ in found]
         crops = [crop for _, crop in found if crop is not None]
         for start in range(0, len(crops), BATCH[device.type]):

@@ -13,13 +13,15 @@ def _comparable(job: Job, faces: pl.DataFrame) -> pl.DataFrame:
     return faces.select("face_id", "hash", path=paths, content=pl.col("crop").str.tail(40))
 
 
-def drop_copies(job: Job, faces: pl.DataFrame, workers: int | None) -> pl.DataFrame:
+def drop_copies(job: Job, faces: pl.DataFrame, is_protected: pl.Expr, workers: int | None) -> pl.DataFrame:
     """Keep the largest and sharpest face of each group, and name it in `face_group`."""
-    best_first = faces.filter(tables.IS_KEPT).sort(-pl.col("size") * pl.col("sharpness").sqrt(), "face_id")
+    best_first = faces.filter(tables.IS_KEPT).sort(
+        ~is_protected, -pl.col("size") * pl.col("sharpness").sqrt(), "face_id"
+    )
     best = CopyFinder(job, likeness.same_face, likeness.FACE_RADIUS, workers).best_copies(_comparable(job, best_first))
     groups = best_first.select("face_id", face_group=best_first["face_id"][best])
     faces = faces.join(groups, on="face_id", how="left", maintain_order="left")
-    return tables.drop_where(faces, pl.col("face_group") != pl.col("face_id"), "duplicate")
+    return tables.drop_where(faces, (pl.col("face_group") != pl.col("face_id")) & ~is_protected, "duplicate")
 
 
 def copies_of(job: Job, faces: pl.DataFrame, others: pl.DataFrame, workers: int | None) -> pl.Series:

@@ -30,11 +30,14 @@ def near_pairs(queries: Codes, known: Codes, radius: int) -> NDArray[np.int64]:
 
 def _index(codes: NDArray[np.uint8]) -> "faiss.IndexBinary":
     bits = codes.shape[1] * 8
-    index = faiss.IndexBinaryFlat(bits)
-    if len(codes) > EXHAUSTIVE_UP_TO:  # With about sqrt(n) lists, a query meets about sqrt(n) hashes.
-        index = faiss.IndexBinaryIVF(index, bits, int(4 * math.sqrt(len(codes))))
-        index.cp.max_points_per_centroid, index.cp.min_points_per_centroid, index.cp.niter = 32, 1, 5
-        index.nprobe = LISTS_PROBED
-        index.train(codes)
+    exhaustive = faiss.IndexBinaryFlat(bits)
+    if len(codes) <= EXHAUSTIVE_UP_TO:
+        exhaustive.add(codes)
+        return exhaustive
+    # With about sqrt(n) lists, a query meets about sqrt(n) hashes.
+    index = faiss.IndexBinaryIVF(exhaustive, bits, int(4 * math.sqrt(len(codes))))
+    index.cp.max_points_per_centroid, index.cp.min_points_per_centroid, index.cp.niter = 32, 1, 5
+    index.nprobe = LISTS_PROBED
+    index.train(codes)
     index.add(codes)
     return index

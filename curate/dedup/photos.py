@@ -36,6 +36,8 @@ def dedup(job: Job, photos: Path, settings: DedupSettings, forgotten: Forgotten,
     )
     table = table.drop("reason").join(facts.drop("photo_id"), on="key", maintain_order="left")
     table = forgotten.strike(table)
+    for photo_id in table.filter(reason="forgotten")["photo_id"]:  # The same file has come from another URL.
+        job.workspace.download_of(photo_id).unlink(missing_ok=True)
     is_small = pl.min_horizontal("photo_width", "photo_height") < settings.min_side
     table = tables.drop_where(table, is_small, "low_resolution")
 

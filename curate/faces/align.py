@@ -46,14 +46,14 @@ def align(job: Job, photos: Path, settings: AlignSettings, workers: int | None) 
     work = work.with_columns(table["key"], path=tables.located(workspace, table["file"]))
     if (work["given"].is_null() & ~work["aligned"]).any():
         load_detector(settings.detector)  # Missing weights are reported once, not by each worker.
-    store = job.store("faces", settings.model_dump())
+    store = job.store("faces", settings.model_dump(), essential=True)
     ledger = Ledger(store, FACE)
     new = len(work) - ledger.read()["key"].n_unique()
     require_space(store, new * USUAL_BYTES_PER_PHOTO, "Aligning faces", "set a lower `limit`")
     function = partial(align_photos, workspace, store, settings)
     faces = ledger.complete(work, function, workers=workers, activity="Aligning", unit="photos")
-    faces = table.drop("given").join(faces.drop("content"), on="key", maintain_order="left_right").drop("key")
-    faces = drop_copies(job, faces, workers)
+    faces = table.join(faces.drop("content"), on="key", maintain_order="left_right").drop("key")
+    faces = drop_copies(job, faces, pl.col("given").is_not_null(), workers).drop("given")
     tables.write(faces, job.folder / "faces.parquet")
 
     report = tables.account(faces, "faces")

@@ -76,7 +76,8 @@ def _run(network: cv2.FaceDetectorYN, pixels: Pixels) -> Points:
     """Rows of box, landmarks and score, best first."""
     rows = network.detect(cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1]
     table = np.asarray([] if rows is None else rows, dtype=np.float64).reshape(-1, 15)
-    return table[np.isfinite(table).all(1) & (table[:, 4:14:2].std(1) + table[:, 5:14:2].std(1) > 0.5)]
+    has_extent = table[:, 4:14:2].std(1) + table[:, 5:14:2].std(1) > 0.5
+    return table.compress(np.isfinite(table).all(1) & has_extent, axis=0)
 
 
 def _pyramid(pixels: Pixels, min_face: int) -> Iterator[Pixels]:
@@ -92,5 +93,13 @@ def _pyramid(pixels: Pixels, min_face: int) -> Iterator[Pixels]:
 
 
 def _distinct(faces: list[Detection]) -> list[Detection]:
-    boxes, scores = [face.box for face in faces], [face.score for face in faces]
-    return [faces[index] for index in cv2.dnn.NMSBoxes(boxes, scores, 0, 0.3)]
+    """Drop what mostly overlaps a surer face, or lies within it: up close, a nose can pass for a face."""
+    faces = sorted(faces, key=lambda face: -face.score)
+    boxes = np.array([face.box for face in faces]).reshape(-1, 4)
+    low, high, areas = boxes[:, :2], boxes[:, :2] + boxes[:, 2:], boxes[:, 2:].prod(1)
+    kept: list[int] = []
+    for index, area in enumerate(areas):
+        shared = (np.minimum(high[kept], high[index]) - np.maximum(low[kept], low[index])).clip(min=0).prod(1)
+        if not ((shared > 0.3 * (areas[kept] + area - shared)) | (shared > 0.9 * area)).any():
+            kept.append(index)
+    return [faces[index] for index in kept]

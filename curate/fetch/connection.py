@@ -88,7 +88,7 @@ class _Watched(HTTPConnection):
     def _connect_to(self, address: str) -> socket.socket:
         return create_connection((address, self.port), self.timeout, socket_options=self.socket_options)
 
-    def getresponse(self) -> Any:  # type: ignore[override]
+    def getresponse(self) -> Any:
         _thread.exchange.connection = self.sock
         if _thread.exchange.expired:
             raise TimeoutError

@@ -16,7 +16,7 @@ from curate.files import readable_size, require_space, write_bytes
 from curate.ledger import Ledger
 from curate.progress import console, progress
 from curate.settings import FetchSettings
-from curate.stage import Job, Report
+from curate.stage import Job, Report, Result
 from curate.tables import Row
 from curate.workspace import Workspace
 from curate.yfcc.urls import mirrors
@@ -36,6 +36,7 @@ def fetch(job: Job, photos: Path, settings: FetchSettings, retry: bool) -> Repor
     known = ledger.read()
     on_disk = [path.stem for path in workspace.downloads.glob("*/*.jpg")]
     is_done = pl.col("key").is_in(on_disk) & tables.IS_KEPT
+    retry = retry or not Result.every(job.folder.parent)  # Until the stage has finished once, nothing is given up.
     is_given_up = ~pl.col("reason").is_in(RETRYABLE) if retry else ~tables.IS_KEPT
     settled = known.filter(is_done | is_given_up.fill_null(False))
     pending = wanted.filter(~is_local).join(settled, on="key", how="anti", maintain_order="left")
@@ -61,7 +62,7 @@ def fetch(job: Job, photos: Path, settings: FetchSettings, retry: bool) -> Repor
 
 
 def _check_disk(workspace: Workspace, photos: int, sizes_so_far: pl.Series) -> None:
-    each = sizes_so_far.sum() * 1.2 / len(sizes_so_far) if len(sizes_so_far) >= 100 else USUAL_BYTES_PER_PHOTO
+    each = 1.2 * float(sizes_so_far.sum()) / len(sizes_so_far) if len(sizes_so_far) >= 100 else USUAL_BYTES_PER_PHOTO
     needed = int(photos * each)
     console.print(f"  {photos:,} photos to download, about {readable_size(needed)}.")
     require_space(workspace.root, needed, f"Downloading {photos:,} photos", "set a lower `limit`")

@@ -36,7 +36,8 @@ def locate_images(files: Sequence[str], folder: Path) -> list[Path | None]:
         if (folder / written).is_file():
             candidates = [folder / written]
         elif len(candidates) > 1:
-            shared = [_shared_ending(path.parts, written.parts) for path in candidates]
+            candidates = [path for path in candidates if path.name == written.name] or candidates
+            shared = [_shared_ending(path.parent.parts, written.parent.parts) for path in candidates]
             candidates = [path for path, length in zip(candidates, shared, strict=True) if length == max(shared)]
         if len(candidates) > 1:
             candidates = [path for path in candidates if path.parent.name == "img_align_celeba"] or candidates
@@ -64,7 +65,7 @@ def crop_images(job: Job, paths: Sequence[Path], settings: AlignSettings, worker
         schema={"key": pl.String, "path": pl.String},
         orient="row",
     )
-    store = job.store("labelled", settings.model_dump())
+    store = job.store("labelled", settings.model_dump(), essential=True)
     function = partial(_crop_all, job.workspace, store, settings)
     crops = Ledger(store, _CROP).complete(work, function, workers=workers, activity="Cropping", unit="faces")
     return work.join(crops, on="key", maintain_order="left").select(list(_CROP))

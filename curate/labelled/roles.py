@@ -28,11 +28,8 @@ def assign_roles(
     if budget:  # The budget pays for validation too.
         roles[roles == VALIDATION] = UNUSED
         training = np.flatnonzero(roles == TRAIN)
-        chosen = (
-            training[:budget]
-            if in_order
-            else training[_stratified(labels[training], [files[i] for i in training], budget)]
-        )
+        names = [files[row] for row in training.tolist()]
+        chosen = training[:budget] if in_order else training[_stratified(labels[training], names, budget)]
         roles[np.setdiff1d(training, chosen)] = UNLABELLED if settings.use_unlabelled else UNUSED
     if VALIDATION not in roles:
         roles[(roles == TRAIN) & _drawn(groups, VALIDATION, settings.validation)] = VALIDATION
@@ -47,7 +44,9 @@ def _stratified(labels: NDArray[np.float32], files: Sequence[str], size: int) ->
     """Evenly spaced rows of the table sorted by its labels, the rarest first, keep each label's share."""
     known = np.nan_to_num(labels, nan=0.5)
     rarest_last = np.argsort(abs(known.mean(0) - 0.5), kind="stable")  # lexsort obeys its last key first.
-    order = np.lexsort([[digest(file) for file in files], *known.T[rarest_last], np.isnan(labels).all(1)])
-    usable = int((~np.isnan(labels).all(1)).sum())
+    is_blank = np.isnan(labels).all(axis=1)
+    shuffled = np.argsort(np.argsort([digest(file) for file in files]))
+    order = np.lexsort(np.vstack([shuffled, known.T[rarest_last], is_blank]))
+    usable = int((~is_blank).sum())
     size = min(size, usable)
     return order[((np.arange(size) + 0.5) * usable / max(size, 1)).astype(np.int64)]

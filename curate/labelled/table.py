@@ -73,7 +73,7 @@ def read_identities(path: Path) -> dict[str, str]:
 
 
 def _pairs(path: Path, what: str) -> list[Line]:
-    return [line for line in spreadsheet.read_lines(path, what) if is_image_name(line.cells[0])]
+    return [line for line in spreadsheet.read_lines(path, what, spaces=True) if is_image_name(line.cells[0])]
 
 
 def _split(line: Line, column: int | None, path: Path) -> str:
@@ -84,7 +84,7 @@ def _split(line: Line, column: int | None, path: Path) -> str:
 
 def _header_and_rows(path: Path) -> tuple[Line, list[Line]]:
     """The header stands right above the first row of data. Above it may be titles, or CelebA's count."""
-    lines = spreadsheet.read_lines(path, "a label table")
+    lines = spreadsheet.read_lines(path, "a label table", spaces=True)
     naming_images = (place for place, line in enumerate(lines[:50]) if any(map(is_image_name, line.cells)))
     with_labels = (
         place for place, line in enumerate(lines) if any(cell and cell.lower() in _VALUES for cell in line.cells[1:])

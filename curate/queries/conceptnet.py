@@ -87,12 +87,13 @@ def antonyms(word: str, edges: list[Edge]) -> list[str]:
     """
     forward: dict[str, float] = defaultdict(float)
     backward: dict[str, float] = defaultdict(float)
+    adjectives = set()
     for start, end, weight in edges:
-        if {start.part_of_speech, end.part_of_speech} <= {"a", ""}:
-            if start.word == word:
-                forward[end.word] += weight
-            elif end.word == word:
-                backward[start.word] += weight
-    mutual = sorted(forward.keys() & backward.keys(), key=lambda other: (-forward[other] - backward[other], other))
+        if word in (start.word, end.word):
+            stated, other = (forward, end.word) if start.word == word else (backward, start.word)
+            stated[other] += weight
+            if {start.part_of_speech, end.part_of_speech} <= {"a", ""}:
+                adjectives.add(other)
+    mutual = sorted(adjectives & forward.keys() & backward.keys(), key=lambda w: (-forward[w] - backward[w], w))
     negations = [f"{prefix}{word}" for prefix in ("un", "non", "in", "im", "a")]
-    return mutual + [other for other in negations if other in forward or other in backward]
+    return mutual + [other for other in negations if other in adjectives]

@@ -39,6 +39,8 @@ def search(
             files.append(download_database(metadata.url, metadata.md5, cache))
         elif found_files := source.metadata_files():
             files += found_files
+            if source.path.is_dir():
+                listings.append(list_folder(source.path, source.aligned))
         else:
             listings.append(_list(source.path, source.aligned))
 

@@ -27,7 +27,10 @@ class Source:
 
     def metadata_files(self) -> list[Path]:
         """The YFCC metadata that this source is, or holds at its top."""
-        return [path for path in self._other_files() if is_metadata(path)]
+        files = self._other_files()
+        # A folder of photos may hold a million captions, so a sample decides.
+        sample = files[:: len(files) // 20 + 1]
+        return list(filter(is_metadata, files)) if any(map(is_metadata, sample)) else []
 
     def is_searched(self) -> bool:
         return not self.path or bool(self.metadata_files())

@@ -1,6 +1,7 @@
 """Reads YFCC100M's metadata, in any of its forms, as blocks of tab-separated lines."""
 
 import lzma
+import re
 import shutil
 import sqlite3
 import zlib
@@ -40,8 +41,8 @@ def is_metadata(path: Path) -> bool:
             head = file.read(100_000)
     except _DAMAGE:
         return path.name.startswith("yfcc100m_dataset")
-    lines = head.splitlines()
-    return head.startswith(_SQLITE) or any(line.count(b"\t") + 1 in WIDTHS and line[:1].isdigit() for line in lines)
+    rows = (line for line in head.splitlines() if re.fullmatch(rb"\d+\t.*\thttps?://.*\t[01]", line))
+    return head.startswith(_SQLITE) or any(row.count(b"\t") + 1 in WIDTHS for row in rows)
 
 
 def blocks(path: Path, scratch: Path, advance: Advance) -> Iterator[bytes]:

@@ -69,8 +69,8 @@ def _usable(batch: scan.Batch, settings: SearchSettings) -> Found:
     if settings.licences:
         hits = tables.drop_where(hits, ~pl.col("licence").is_in(settings.licences).fill_null(False), "licence")
     fates = hits.unique("photoid")["reason"].fill_null("matched")
-    counts = Counter(dict(fates.value_counts().iter_rows()), no_match=batch.rows - len(fates))
-    counts["malformed"] = batch.malformed
+    counts: Counter[str] = Counter(dict(fates.value_counts().iter_rows()))
+    counts.update(no_match=batch.rows - len(fates), malformed=batch.malformed)
     hits = hits.filter(tables.IS_KEPT).drop("reason", "is_video")
     return Found(hits, Counter(dict(hits["query"].value_counts().iter_rows())), counts)
 

@@ -1,0 +1,69 @@
+"""The real App, on a real MongoDB, in Chromium."""
+
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import time
+
+import psutil
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from apps.pipeline import Pipeline
+from apps.results import web_faces
+from apps.review.session import open_review
+from curate.errors import UserError
+from tests.apps.test_cli import COMMAND
+
+
+@pytest.fixture
+def page():
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium on PATH")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1500, "height": 950})
+        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+        page.set_default_timeout(60_000)
+        yield page
+
+
+def alive(processes):
+    deadline = time.monotonic() + 30
+    while time.monotonic() < deadline:
+        if not (running := [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]):
+            break
+        time.sleep(0.1)
+    return running
+
+
+def test_faces_can_be_filtered_by_confidence(demo_copy, page):
+    built = Pipeline(demo_copy)
+    faces = web_faces(built, built.current()).faces
+    with open_review(built) as url:
+        with page.expect_response(lambda response: "/media?" in response.url and response.ok):
+            page.goto(url)
+        count = page.get_by_test_id("entry-counts").or_(page.locator("[data-cy=entry-counts]"))
+        expect(count).to_contain_text(f"{len(faces)} samples", timeout=60_000)
+        raise NotImplementedError
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_loopback_only_and_no_process_is_left(demo, ending):
+    with subprocess.Popen([COMMAND, "review", demo.workspace.root], stdout=subprocess.PIPE, text=True) as review:
+        try:
+            assert any("The App is at http://127.0.0.1:" in line for line in review.stdout)
+            children = psutil.Process(review.pid).children(recursive=True)
+            listening = [link for child in children for link in child.net_connections() if link.status == "LISTEN"]
+            assert "mongod" in [child.name() for child in children]
+            assert {link.laddr.ip for link in listening} == {"127.0.0.1"}
+        finally:
+            review.send_signal(ending)
+        assert review.wait() == (0 if ending == signal.SIGINT else -ending)
+        assert alive(children) == []
+
+
+def test_a_taken_port_is_refused(demo):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UserError, match="is taken"):
+        open_review(demo, taken.getsockname()[1]).__enter__()

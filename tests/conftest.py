@@ -1,0 +1,46 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from apps.demo.run import run_demo
+from curate.errors import UserError
+from curate.faces.detection import load_detector
+from tests.server import Server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the real data in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def yunet():
+    try:
+        return load_detector("yunet")
+    except UserError:
+        pytest.skip("needs YuNet, from the hub or FACEWINNOW_MODELS")
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The finished demo's pipeline. Tests that change anything use `demo_copy`."""
+    return run_demo(tmp_path_factory.mktemp("demo"))
+
+
+@pytest.fixture
+def demo_copy(demo, tmp_path):
+    return Path(shutil.copytree(demo.workspace.root, tmp_path / "copy"))
