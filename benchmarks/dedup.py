@@ -13,6 +13,7 @@ from collections import defaultdict
 from pathlib import Path
 from random import Random
 
+import cv2
 import polars as pl
 from PIL import Image
 
@@ -55,22 +56,26 @@ def groups(table, column):
     return together
 
 
-def repeats_a_face(copy, faces):
-    """Whether both the copy and its original gave the dataset a face, and these are of one person.
+def repeats_a_face(copy, faces, folder):
+    """Whether the dataset has the same face from both the copy and its original.
 
-    Faces are paired by where they stand, so the product's own comparison plays no part.
+    Faces are paired by where they stand in the original, so the product's own comparison plays no part.
     """
-    kept = [faces.filter(tables.IS_KEPT, name=name) for name in (copy, original(copy))]
-    centres = [
-        part.select(
-            (pl.col("x") + pl.col("w") / 2) / pl.col("photo_width"),
-            (pl.col("y") + pl.col("h") / 2) / pl.col("photo_height"),
-        ).to_numpy()
-        for part in kept
-    ]
-    if copy.startswith("mirrored"):
-        centres[0] = [1, 0] + centres[0] * [-1, 1]
-    return any(abs(first - second).max() < 0.17 for first in centres[0] for second in centres[1])
+    boxes = [faces.filter(tables.IS_KEPT, name=name).select(tables.BOX).to_numpy() for name in (copy, original(copy))]
+    if not all(map(len, boxes)):
+        return False
+    inner, outer = (images.load(folder / name).pixels for name in (copy, original(copy)))
+    centres = boxes[0][:, :2] + boxes[0][:, 2:] / 2
+    match copy.partition("+")[0]:
+        case "halved":
+            centres *= 2
+        case "mirrored":
+            centres = centres * [-1, 1] + [outer.shape[1], 0]
+        case "bordered":
+            centres -= (inner.shape[1] - outer.shape[1]) / 2
+        case "cropped":
+            centres += cv2.minMaxLoc(cv2.matchTemplate(outer, inner, cv2.TM_SQDIFF))[2]
+    return any((abs(centre - box[:2] - box[2:] / 2) < box[2:] / 2).all() for centre in centres for box in boxes[1])
 
 
 def wrongly_merged(table, column, key):
@@ -104,14 +109,13 @@ def main(data, out, peer=None):
     if peer:
         found, seconds = json.loads(subprocess.check_output([peer, "-c", PEER, out / "photos"]).splitlines()[-1])
     as_photo, as_face = groups(photos, "photo_group"), groups(faces, "face_group")
-    with_face = set(faces.drop_nulls("crop")["name"])
 
     print(f"\n{'copy':<12}{'by photo':>10}{'or face':>10}{'no repeat':>11}{'imagededup':>12}")
     for kind in [*COPIES, "all"]:
         copies = [name for name in photos["name"] if "+" in name and kind in ("all", name.partition("+")[0])]
         by_photo = [original(name) in as_photo[name] for name in copies]
         caught = [original(name) in as_photo[name] | as_face[name] for name in copies]
-        clean = [not (name in with_face and repeats_a_face(name, faces)) for name in copies]
+        clean = [not repeats_a_face(name, faces, out / "photos") for name in copies]
         by_peer = [original(name) in found.get(name, []) for name in copies]
         shares = (f"{sum(column) / len(copies):.1%}" for column in (by_photo, caught, clean, by_peer))
         print("{:<12}{:>10}{:>10}{:>11}{:>12}".format(kind, *shares))

@@ -1,4 +1,4 @@
-"""The ways in which a photo is copied on the web. Each returns the copy as a JPEG file."""
+"""The ways in which a photo is copied on the web. Each gives the copy as a JPEG file."""
 
 from PIL import ImageDraw, ImageFont, ImageOps
 

@@ -83,8 +83,14 @@ def walk_images(folder: Path) -> Iterator[os.DirEntry[str]]:
                 pending.append(Path(entry))
 
 
-def images_stamp(folder: Path) -> str:
-    return digest([(entry.path, stamp(entry)) for entry in walk_images(folder)])
+def image_stamps(folder: Path) -> list[tuple[str, str]]:
+    """Each image's path from the folder, and its stamp."""
+    return [(entry.path.removeprefix(str(folder)), stamp(entry)) for entry in walk_images(folder)]
+
+
+def named_stamp(path: Path) -> str:
+    """Tells one file from another wherever it lies, so that a move costs no work."""
+    return digest(path.name, stamp(path))
 
 
 def readable_size(size: float) -> str:

@@ -55,7 +55,7 @@ class DedupSettings(Section):
 class AlignSettings(Section):
     detector: Literal["yunet", "fan", "cascade"] = "yunet"
     min_face: PositiveInt = 48
-    min_score: Share = 0.725
+    min_score: Share = 0.72
 
 
 class SplitSettings(Section):

@@ -16,7 +16,7 @@ from curate.errors import UserError
 from curate.files import written_atomically
 from curate.progress import progress
 from learn.classifier import Classifier
-from learn.settings import Schedule
+from learn.settings import Schedule, StoppingSchedule
 
 # An epoch passes over a small set several times, so that one schedule suits 100 labels and 100,000.
 FEWEST_STEPS_PER_EPOCH = 20
@@ -117,8 +117,9 @@ class Trainer:
             self.best = {name: weight.detach().clone() for name, weight in self.trained.items()}
 
     def _is_stalled(self) -> bool:
-        validation = self.history.validation
-        return bool(validation) and len(validation) - 1 - self.history.best_epoch >= self.schedule.patience
+        if not isinstance(self.schedule, StoppingSchedule):
+            return False
+        return len(self.history.validation) - 1 - self.history.best_epoch >= self.schedule.patience
 
     def _save(self) -> None:
         groups = {"weights": self.trained, "best": self.best, **self.optimiser.state_dict()["state"]}

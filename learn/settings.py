@@ -21,6 +21,9 @@ class Schedule(Section):
     rate: PositiveFloat = 2e-3
     backbone_rate: NonNegativeFloat = 0
     weight_decay: NonNegativeFloat = 0.1
+
+
+class StoppingSchedule(Schedule):
     patience: PositiveInt = 5
 
 
@@ -39,5 +42,5 @@ class LabelSettings(Section):
 
 class FinetuneSettings(Section):
     backbone: BackboneSettings = BackboneSettings()
-    soft: Schedule = Schedule(epochs=6, rate=3e-3)
-    true: Schedule = Schedule(epochs=8, rate=5e-4)
+    soft: StoppingSchedule = StoppingSchedule(epochs=6, rate=3e-3)
+    true: StoppingSchedule = StoppingSchedule(epochs=8, rate=5e-4)

@@ -14,11 +14,11 @@ from curate.ledger import Ledger
 from curate.stage import Job
 from curate.tables import Row
 
-Check = Callable[[str, str, bool], bool]  # Two paths, and whether to mirror the second.
+Check = Callable[[Row, Row, bool], bool]  # Two images, and whether to mirror the second.
 
 
 class CopyFinder:
-    """Finds copies among tables of `hash`, `path` and `content`, remembering each pair that it has compared."""
+    """Finds copies among tables of `hash`, `content` and what the check reads. No pair is compared twice."""
 
     def __init__(self, job: Job, same: Check, radius: int, workers: int | None) -> None:
         self.ledger = Ledger(job.store("comparisons", same.__name__), {"same": pl.Boolean})
@@ -38,8 +38,8 @@ class CopyFinder:
                 "query": query,
                 "known": other,
                 "mirrored": mirrored,
-                "first": queries["path"][query],
-                "second": known["path"][other],
+                "first": queries.drop("hash").to_struct()[query],
+                "second": known.drop("hash").to_struct()[other],
                 "key": queries["content"][query] + known["content"][other] + pl.Series(mirrored).cast(str),
             }
         )

@@ -10,7 +10,7 @@ from curate.stage import Job
 
 def _comparable(job: Job, faces: pl.DataFrame) -> pl.DataFrame:
     paths = tables.located(job.workspace, faces["crop"])
-    return faces.select("face_id", "hash", path=paths, content=pl.col("crop").str.tail(40))
+    return faces.select("hash", "outline", path=paths, content="crop")
 
 
 def drop_copies(job: Job, faces: pl.DataFrame, is_protected: pl.Expr, workers: int | None) -> pl.DataFrame:

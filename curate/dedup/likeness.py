@@ -11,12 +11,14 @@ from PIL import Image
 from curate import images
 from curate.faces import frame
 from curate.images import Picture, Pixels
+from curate.tables import Row
 
 Shades = NDArray[np.float32]
 
 PHOTO_RADIUS = 10  # of 64 bits
-FACE_RADIUS = 135  # of 512 bits
+FACE_RADIUS = 165  # of 512 bits
 THUMBNAIL = 96
+FACE_SIDE = 64
 # Copies score above these, and different pictures below; docs/benchmarks.md has the measurements.
 SAME_PHOTO, SAME_FACE = 0.7, 0.91
 
@@ -62,31 +64,45 @@ def face_hash(crop: Pixels) -> bytes:
 def photo_agreement(first: Pixels, second: Pixels) -> float:
     """How well the worst-matching part agrees, so that another face in the same scene is no copy."""
     a, b = (_standardised(frame.resize(content, THUMBNAIL, THUMBNAIL)) for content in (first, second))
-    if (laid := _laid_over(a, b)) is None:
+    everywhere = np.ones(a.shape, np.uint8)
+    if (laid := _laid_over(a, b, (0, 0), everywhere, everywhere)) is None:
         return 0
-    a, b = (_blurred(shades, 1)[3:-3, 3:-3] for shades in (a, laid))
+    a, b = (_blurred(shades, 1)[3:-3, 3:-3] for shades in (a, laid[0]))
     worst = cv2.blur(np.square(a - b), (6, 6)).max()
     return 1 - float(np.sqrt(worst))
 
 
-def face_agreement(first: Pixels, second: Pixels) -> float:
-    """The correlation of fine detail, once the two faces are laid exactly over each other."""
-    a, b = (_standardised(frame.resize(grey(crop), 64, 64)) for crop in (first, second))
+def face_agreement(first: Pixels, second: Pixels, first_seen: Pixels, second_seen: Pixels) -> float:
+    """The correlation of fine detail where both faces are `seen`, once they are laid exactly over each other."""
+    a, b = (_standardised(frame.resize(grey(crop), FACE_SIDE, FACE_SIDE)) for crop in (first, second))
     inner = np.s_[22:60, 14:50]  # Hair and background are what a crop or a border changes.
-    if (laid := _laid_over(a[inner], b, corner=(14, 22))) is None:
+    if (laid := _laid_over(a[inner], b, (14, 22), first_seen[inner], second_seen)) is None:
         return 0
-    a, b = (_standardised(_blurred(shades, 0.7) - _blurred(shades, 2)) for shades in (a[inner], laid))
+    seen = (first_seen[inner] > 0) & laid[1]
+    if seen.mean() < 0.35:
+        return 0
+    a, b = (_standardised((_blurred(shades, 0.7) - _blurred(shades, 2))[seen]) for shades in (a[inner], laid[0]))
     return float((a * b).mean())
 
 
-def same_photo(first: str, second: str, mirrored: bool) -> bool:
-    a, b = (photo_content(images.load(Path(file), at_least=2 * THUMBNAIL)) for file in (first, second))
+def same_photo(first: Row, second: Row, mirrored: bool) -> bool:
+    a, b = (photo_content(images.load(Path(photo["path"]), at_least=2 * THUMBNAIL)) for photo in (first, second))
     return photo_agreement(a, b[:, ::-1] if mirrored else b) > SAME_PHOTO
 
 
-def same_face(first: str, second: str, mirrored: bool) -> bool:
-    a, b = (images.load(Path(file)).pixels for file in (first, second))
-    return face_agreement(a, b[:, ::-1] if mirrored else b) > SAME_FACE
+def same_face(first: Row, second: Row, mirrored: bool) -> bool:
+    a, b = (images.load(Path(face["path"])).pixels for face in (first, second))
+    a_seen, b_seen = _seen(first["outline"]), _seen(second["outline"])
+    if mirrored:
+        b, b_seen = b[:, ::-1], b_seen[:, ::-1]
+    return face_agreement(a, b, a_seen, b_seen) > SAME_FACE
+
+
+def _seen(outline: list[float]) -> Pixels:
+    """Which pixels come from the photo, well clear of the padding that a crop through the face leaves."""
+    corners = np.round(np.reshape(outline, (4, 2)) * FACE_SIDE / frame.SIDE).astype(np.int32)
+    inside = cv2.fillConvexPoly(np.zeros((FACE_SIDE, FACE_SIDE), np.uint8), corners, [1])
+    return np.asarray(cv2.erode(inside, np.ones((5, 5), np.uint8)), dtype=np.uint8)
 
 
 def _standardised(shades: Pixels | Shades) -> Shades:
@@ -98,14 +114,19 @@ def _blurred(shades: Shades, sigma: float) -> Shades:
     return np.asarray(cv2.GaussianBlur(shades, (0, 0), sigma), dtype=np.float32)
 
 
-def _laid_over(fixed: Shades, moving: Shades, corner: tuple[int, int] = (0, 0)) -> Shades | None:
-    """`moving`, shifted, turned and scaled to fit `fixed`, or None if it will not fit."""
+def _laid_over(
+    fixed: Shades, moving: Shades, corner: tuple[int, int], fixed_seen: Pixels, moving_seen: Pixels
+) -> tuple[Shades, NDArray[np.bool_]] | None:
+    """`moving` and its mask, shifted, turned and scaled to fit `fixed`; or None if they will not fit."""
     start = np.array([[1, 0, corner[0]], [0, 1, corner[1]]], dtype=np.float32)
     until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 1e-3)
     try:
-        _, transform = cv2.findTransformECC(fixed, moving, start, cv2.MOTION_AFFINE, until)
+        _, transform = cv2.findTransformECCWithMask(
+            fixed, moving, fixed_seen, moving_seen, start, cv2.MOTION_AFFINE, until
+        )
     except cv2.error:
         return None
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-    laid = cv2.warpAffine(moving, transform, fixed.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    return np.asarray(laid, dtype=np.float32)
+    both = np.dstack([moving, moving_seen])
+    laid = cv2.warpAffine(both, transform, fixed.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return np.asarray(laid[..., 0], dtype=np.float32), laid[..., 1] > 0.5

@@ -49,7 +49,9 @@ def dedup(job: Job, photos: Path, settings: DedupSettings, forgotten: Forgotten,
     )
     distinct = best_first.filter(is_compared).unique("content", maintain_order=True)
     finder = CopyFinder(job, likeness.same_photo, likeness.PHOTO_RADIUS, workers)
-    best = distinct.select("content", group=distinct["photo_id"][finder.best_copies(distinct)])
+    best = distinct.select(
+        "content", group=distinct["photo_id"][finder.best_copies(distinct.select("hash", "content", "path"))]
+    )
     groups = best_first.join(best, on="content", how="left", maintain_order="left").select(
         "photo_id", photo_group=pl.coalesce("group", pl.col("photo_id").first().over("content"))
     )

@@ -14,16 +14,15 @@ from curate.workspace import Workspace
 FACTS = ["source", *BOX, *CREDIT, "face_id", "photo_id", "score", "size", "roll", "yaw", "pitch", "sharpness"]
 IS_ON_THE_WEB = pl.col("kind").is_in(["yfcc", "url"])
 
-_FREE = re.compile(
-    r"cc0|cczero|publicdomain|pdm|(cc|creativecommons)?(by|attribution)(nc|noncommercial)?(sa|sharealike)?"
-)
+_FREE_URL = re.compile(r"https?://(www\.)?creativecommons\.org/(licenses/by(-nc)?(-sa)?|publicdomain/\w+)(/.*)?")
+_FREE_NAME = re.compile(r"cc0|publicdomain|(cc|creativecommons)?(by|attribution)(nc|noncommercial)?(sa|sharealike)?")
 
 
 def may_share(licence: str | None) -> bool:
     """A crop is a derivative, so no-derivatives licences forbid passing it on, as do all that we do not know."""
-    name = re.sub(r"^https?://(www\.)?creativecommons\.org/(licenses|publicdomain)/", "", (licence or "").lower())
-    letters = re.sub(r"[1-4]\.\d.*|licen[sc]e|[\W_]", "", name)
-    return (letters in ("zero", "mark") and name != (licence or "").lower()) or bool(_FREE.fullmatch(letters))
+    written = (licence or "").lower()
+    name = re.sub(r"[1-4]\.\d|licen[sc]e|international|generic|unported|universal|[\W_]", "", written)
+    return bool(_FREE_URL.fullmatch(written) or _FREE_NAME.fullmatch(name))
 
 
 def attribute_columns(attributes: Sequence[str], taken: Sequence[str]) -> list[str]:

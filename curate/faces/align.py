@@ -25,14 +25,14 @@ from curate.tables import BOX, Row
 from curate.workspace import Workspace
 
 USUAL_BYTES_PER_PHOTO = 10_000
+CROP = {"crop": pl.String, "hash": pl.Binary, "outline": pl.List(pl.Float32)}
 FACE = {
     "face_id": pl.String,
     "content": pl.String,
     **dict.fromkeys(BOX, pl.Int32),
     "landmarks": pl.List(pl.Float64),
     **dict.fromkeys(["score", "size", "roll", "yaw", "pitch", "sharpness"], pl.Float64),
-    "crop": pl.String,
-    "hash": pl.Binary,
+    **CROP,
     "reason": pl.String,
 }
 
@@ -63,7 +63,7 @@ def align(job: Job, photos: Path, settings: AlignSettings, workers: int | None) 
             "Add a source, or lower dedup.min_side, align.min_face or align.min_score."
         )
     with_face = faces.filter(tables.IS_KEPT)["photo_id"].n_unique()
-    report.notes.append(f"{with_face:,} of {len(table):,} photos gave a face; {settings.detector} found them.")
+    report.notes.append(f"{with_face:,} of {len(table):,} photos gave a face.")
     return report
 
 
@@ -79,15 +79,17 @@ def align_photos(workspace: Workspace, store: Path, settings: AlignSettings, pho
             continue
         for face_id, face in faces.items():
             path = fanned_out(store, f"{face_id}.jpg")
-            rows.append({**known, "face_id": face_id, **face.facts(picture), **keep_crop(face, path, workspace)})
+            rows.append(
+                {**known, "face_id": face_id, **face.facts(picture), **keep_crop(face, picture, path, workspace)}
+            )
     return rows
 
 
-def keep_crop(face: Face, path: Path, workspace: Workspace) -> Row:
+def keep_crop(face: Face, picture: Picture, path: Path, workspace: Workspace) -> Row:
     if face.crop is None:
         return {}
     images.save_crop(face.crop, path)
-    return {"crop": workspace.relative(path), "hash": likeness.face_hash(face.crop)}
+    return {"crop": workspace.relative(path), "hash": likeness.face_hash(face.crop), "outline": face.outline(picture)}
 
 
 def _found(picture: Picture, photo: Row, settings: AlignSettings) -> dict[str, Face]:

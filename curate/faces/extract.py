@@ -20,15 +20,22 @@ class Face:
     crop: Pixels | None = None
     reason: str | None = None
 
+    def outline(self, picture: Picture) -> list[float]:
+        """The photo's corners in the crop. What lies outside them is padding."""
+        corners = np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]]) * [picture.width - 1, picture.height - 1]
+        placed = frame.apply(frame.similarity(self.detection.landmarks, frame.CROP.landmarks), corners)
+        return placed.round(1).flatten().tolist()
+
     def facts(self, picture: Picture) -> Row:
         x, y, width, height = self.detection.box
         corners = np.round([[x, y], [x + width, y + height]]).astype(int)
         low, high = np.clip(corners, 0, [picture.width, picture.height])
+        sides = np.maximum(high - low, 1).tolist()
         return {
-            **dict(zip(BOX, [*low.tolist(), *np.maximum(high - low, 1).tolist()], strict=True)),
+            **dict(zip(BOX, [*low.tolist(), *sides], strict=True)),
             "landmarks": self.detection.landmarks.flatten().tolist(),
             "score": self.detection.score,
-            "size": self.detection.size,
+            "size": max(sides),
             **self.detection.pose,
             "sharpness": None if self.crop is None else sharpness(self.crop),
             "reason": self.reason,

@@ -24,8 +24,8 @@ LOWEST_SCORE = 0.4
 SMALLEST_FACE = 48
 COARSEST_SIDE = 320
 MOST_PIXELS = 4_000_000
-LOOK_SIDE = 96
-_LOOK_LANDMARKS = ((frame.CROP.landmarks - [63.5, 75]) * 1.3 + [63.5, 70]) * LOOK_SIDE / frame.SIDE
+LOOK_SIDE = frame.SIDE
+_LOOK_LANDMARKS = (frame.CROP.landmarks - [63.5, 75]) * 1.1 + [63.5, 70]
 _MIRRORED_ORDER = [1, 0, 2, 4, 3]
 
 

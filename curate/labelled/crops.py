@@ -11,7 +11,7 @@ import polars as pl
 
 from curate import images
 from curate.errors import UserError
-from curate.faces.align import keep_crop
+from curate.faces.align import CROP, keep_crop
 from curate.faces.extract import find_faces, usable
 from curate.faces.frame import CELEBA
 from curate.files import digest, fanned_out, is_image_name, stamp, walk_images
@@ -21,7 +21,7 @@ from curate.stage import Job
 from curate.tables import Row
 from curate.workspace import Workspace
 
-_CROP = {"face_id": pl.String, "crop": pl.String, "hash": pl.Binary, "reason": pl.String}
+_CROP = {"face_id": pl.String, **CROP, "reason": pl.String}
 
 
 def locate_images(files: Sequence[str], folder: Path) -> list[Path | None]:
@@ -59,7 +59,7 @@ def _shared_ending(first: Sequence[str], second: Sequence[str]) -> int:
 
 
 def crop_images(job: Job, paths: Sequence[Path], settings: AlignSettings, workers: int | None) -> pl.DataFrame:
-    """For each path in turn: `face_id`, `crop` and `hash`, or a `reason`."""
+    """For each path in turn: `face_id` and its crop, or a `reason`."""
     work = pl.DataFrame(
         [(digest(str(path), stamp(path)), str(path)) for path in paths],
         schema={"key": pl.String, "path": pl.String},
@@ -86,4 +86,4 @@ def _crop(workspace: Workspace, store: Path, settings: AlignSettings, path: Path
     if len(faces) > 1:
         return {"reason": "several_faces"}
     face_id = digest("labelled", hashlib.sha256(content).hexdigest())
-    return {"face_id": face_id, **keep_crop(faces[0], fanned_out(store, f"{face_id}.jpg"), workspace)}
+    return {"face_id": face_id, **keep_crop(faces[0], picture, fanned_out(store, f"{face_id}.jpg"), workspace)}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from curate.errors import UserError
-from curate.files import digest, images_stamp, stamp
+from curate.files import digest, image_stamps, named_stamp
 
 _TABLE_SUFFIXES = (".txt", ".csv", ".tsv")
 
@@ -41,7 +41,7 @@ class LabelledSet:
             files = [self.table, self.partition, self.identities]
         except UserError:
             return "missing"
-        return digest([(str(file), stamp(file)) for file in files if file], images_stamp(self.folder))
+        return digest([named_stamp(file) for file in files if file], image_stamps(self.folder))
 
     def _tables(self) -> list[Path]:
         # The official download keeps its lists in these two subfolders.

@@ -8,6 +8,7 @@ import polars as pl
 from curate import tables
 from curate.dedup.faces import copies_of
 from curate.errors import UserError
+from curate.faces.align import CROP
 from curate.labelled.crops import comparable_name, crop_images, locate_images
 from curate.labelled.layout import LabelledSet
 from curate.labelled.roles import TEST, TRAIN, UNLABELLED, UNUSED, VALIDATION, assign_roles
@@ -42,8 +43,8 @@ def split(
     rows = tables.drop_where(rows, _ROLE.is_null(), "no_image")
     rows = tables.drop_where(rows, _ROLE == UNUSED, "outside_budget")
 
-    web = tables.read_kept(faces).select("face_id", "photo_id", "crop", "hash", role=pl.lit(WEB))
-    rows = _without_leaks(job, pl.concat([rows, web], how="diagonal"), workers).drop("hash")
+    web = tables.read_kept(faces).select("face_id", "photo_id", *CROP, role=pl.lit(WEB))
+    rows = _without_leaks(job, pl.concat([rows, web], how="diagonal"), workers).drop("hash", "outline")
     kept = rows.filter(tables.IS_KEPT)
     counts = {role: (kept["role"] == role).sum() for role in (TRAIN, VALIDATION, TEST, UNLABELLED, WEB)}
     report = tables.account(rows, "faces")

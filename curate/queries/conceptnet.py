@@ -10,7 +10,7 @@ from urllib.parse import urlencode, urljoin
 from xopen import xopen
 
 from curate.errors import UserError
-from curate.files import digest, stamp, write_bytes
+from curate.files import named_stamp, write_bytes
 from curate.queries.lookup import Lookup
 
 MAX_PAGES = 10
@@ -58,7 +58,7 @@ def edges_from_api(word: str, base_url: str, lookup: Lookup) -> list[Edge]:
 
 def edges_from_dump(dump: Path, cache: Path) -> list[Edge]:
     """Every English antonym edge. The dump has 34 million lines, so it is read once."""
-    cached = cache / f"{digest(str(dump), stamp(dump))}.json"
+    cached = cache / f"{named_stamp(dump)}.json"
     if not cached.exists():
         if not dump.is_file():
             raise UserError(f"queries.conceptnet names {dump}, which is neither a URL nor a file.")

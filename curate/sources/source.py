@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from curate.files import digest, images_stamp, is_image_name, stamp
+from curate.files import digest, image_stamps, is_image_name, named_stamp
 from curate.workspace import Workspace
 from curate.yfcc.forms import is_metadata
 
@@ -39,8 +39,9 @@ class Source:
         if not self.path:
             return PUBLIC_YFCC
         files = [*self.metadata_files(), self.path / MANIFEST] if self.path.is_dir() else [self.path]
-        photos = images_stamp(self.path) if self.path.is_dir() else None
-        return digest(str(self.path), self.aligned, photos, [(file.name, stamp(file)) for file in files])
+        photos = image_stamps(self.path) if self.path.is_dir() else []
+        # Only photos are known by their path.
+        return digest(list(map(named_stamp, files)), photos and [str(self.path), self.aligned, photos])
 
     def _other_files(self) -> list[Path]:
         if not self.path or not self.path.exists():

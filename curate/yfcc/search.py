@@ -10,7 +10,7 @@ import polars as pl
 from joblib import Parallel, cpu_count, delayed
 
 from curate import tables
-from curate.files import digest, stamp, written_atomically
+from curate.files import named_stamp, written_atomically
 from curate.forgetting import Forgotten
 from curate.progress import Advance, progress
 from curate.queries.query_file import Query
@@ -99,10 +99,10 @@ class Searcher:
             return _gather(threads(jobs), self.settings)
 
     def _index_of(self, path: Path) -> Path:
-        return self.indexes / f"index-{digest(str(path), stamp(path))}"
+        return self.indexes / f"index-{named_stamp(path)}"
 
     def _search_file(self, path: Path, matcher: Matcher, advance: Advance) -> Found:
-        hits_file = self.store / f"{digest(str(path), stamp(path))}.parquet"
+        hits_file = self.store / f"{named_stamp(path)}.parquet"
         if hits_file.exists():
             advance(path.stat().st_size)
             return Found.load(hits_file)

@@ -8,7 +8,7 @@ from learn.augment import augment
 from learn.backbone import Backbone
 from learn.classifier import Classifier
 from learn.losses import cross_entropy
-from learn.settings import BackboneSettings, Schedule
+from learn.settings import BackboneSettings, Schedule, StoppingSchedule
 
 TINY = BackboneSettings(name="test_vit.r160_in1k", size=32, grid=2)
 
@@ -56,7 +56,9 @@ def test_early_stopping_returns_to_the_best_epoch(tmp_path):
         seen.append(model.readout.weight.detach().clone())
         return [0.9, 0.5, 0.6, 0.7][len(seen) - 1]
 
-    model, history, _ = trained(tmp_path / "a", Schedule(epochs=9, patience=2, batch_size=4), validation=validation)
+    model, history, _ = trained(
+        tmp_path / "a", StoppingSchedule(epochs=9, patience=2, batch_size=4), validation=validation
+    )
     assert (len(history.training), history.best_epoch) == (3, 1)
     assert model.readout.weight.equal(seen[1]) and not model.readout.weight.equal(seen[3])
 
