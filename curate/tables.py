@@ -1,5 +1,6 @@
 """The columns that stages hand on. Every row has a `reason`, which is null while the row is kept."""
 
+import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,9 @@ from numpy.typing import NDArray
 from curate.files import digest, written_atomically
 from curate.stage import Report
 from curate.workspace import Workspace
+
+# Importing Polars makes system calls restart after Ctrl-C, so a waiting program would ignore it.
+signal.siginterrupt(signal.SIGINT, True)
 
 Row = dict[str, Any]
 Schema = Mapping[str, Any]

@@ -42,5 +42,5 @@ class LabelSettings(Section):
 
 class FinetuneSettings(Section):
     backbone: BackboneSettings = BackboneSettings()
-    soft: StoppingSchedule = StoppingSchedule(epochs=6, rate=3e-3)
-    true: StoppingSchedule = StoppingSchedule(epochs=8, rate=5e-4)
+    soft: StoppingSchedule = StoppingSchedule(epochs=3, rate=3e-3)
+    true: StoppingSchedule = StoppingSchedule(epochs=12, rate=1e-3)

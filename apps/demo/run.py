@@ -14,8 +14,6 @@ from curate.workspace import Workspace
 
 WEB_FACES = 300
 LABELLED_FACES = 300
-# Drawings are easy, so a small network will do.
-BACKBONE = {"name": "resnet18.a1_in1k", "size": 128}
 METADATA = "synthetic/yfcc100m_dataset.bz2"
 
 
@@ -35,8 +33,6 @@ def run_demo(path: Path | str, web_faces: int = WEB_FACES, labelled_faces: int =
                 "synthetic": True,
                 "fetch": services,
                 "align": {"detector": _available_detector()},
-                "train": {"backbone": BACKBONE},
-                "finetune": {"backbone": BACKBONE},
             }
             write_settings(workspace, settings)
         if not workspace.locate(METADATA).exists():

@@ -23,6 +23,7 @@ def page():
     if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("needs Chromium on PATH")
     with sync_playwright() as playwright:
+        playwright.selectors.set_test_id_attribute("data-cy")
         page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1500, "height": 950})
         page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
         page.set_default_timeout(60_000)
@@ -35,18 +36,40 @@ def alive(processes):
         if not (running := [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]):
             break
         time.sleep(0.1)
+    for process in running:
+        process.kill()
     return running
 
 
-def test_faces_can_be_filtered_by_confidence(demo_copy, page):
+def test_faces_can_be_filtered_and_sorted_by_confidence(demo_copy, page, tmp_path):
     built = Pipeline(demo_copy)
     faces = web_faces(built, built.current()).faces
+    confidence = faces["labels"].struct["Eyeglasses"]
+    expect.set_options(timeout=60_000)
     with open_review(built) as url:
         with page.expect_response(lambda response: "/media?" in response.url and response.ok):
             page.goto(url)
-        count = page.get_by_test_id("entry-counts").or_(page.locator("[data-cy=entry-counts]"))
-        expect(count).to_contain_text(f"{len(faces)} samples", timeout=60_000)
-        raise NotImplementedError
+        page.get_by_text("Dismiss").click()
+        count = page.get_by_test_id("entry-counts")
+        expect(count).to_contain_text(f"{len(faces)} samples")
+
+        page.get_by_test_id("sidebar-field-arrow-enabled-Eyeglasses").click()
+        least = page.get_by_test_id("numeric-filter-Eyeglasses").get_by_placeholder("min")
+        least.fill("0.5")
+        least.press("Enter")
+        expect(count).to_contain_text(f"{(confidence >= 0.5).sum()} ")
+
+        page.get_by_test_id("selector-Sort by").click()
+        with page.expect_response(
+            lambda response: (
+                "Eyeglasses" in (response.request.post_data or "") and "paginateSamples" in response.request.post_data
+            )
+        ) as sorted_page:
+            page.get_by_test_id("selector-result-Eyeglasses").click()
+        shown = [edge["node"]["sample"]["Eyeglasses"] for edge in sorted_page.value.json()["data"]["samples"]["edges"]]
+        assert len(shown) > 10 and min(shown) >= 0.5 and shown in (sorted(shown), sorted(shown, reverse=True))
+        page.wait_for_timeout(2000)
+        page.screenshot(path=tmp_path / "review.png")
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
@@ -60,8 +83,8 @@ def test_loopback_only_and_no_process_is_left(demo, ending):
             assert {link.laddr.ip for link in listening} == {"127.0.0.1"}
         finally:
             review.send_signal(ending)
+        assert alive([psutil.Process(review.pid), *children]) == []
         assert review.wait() == (0 if ending == signal.SIGINT else -ending)
-        assert alive(children) == []
 
 
 def test_a_taken_port_is_refused(demo):
