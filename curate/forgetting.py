@@ -44,6 +44,7 @@ class Forgotten:
         """Leave nothing of a forgotten photo's row but its id and the reason."""
         import polars as pl
 
-        gone = self.among(photos)
+        if not (gone := self.among(photos)).any():
+            return photos
         blanked = photos.with_columns(pl.when(~gone).then(pl.exclude("photo_id")))
         return blanked.with_columns(reason=pl.when(gone).then(pl.lit("forgotten")).otherwise("reason"))

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from platformdirs import user_cache_path
 
@@ -50,12 +51,10 @@ def search(
         if not (queries := query_file.read()):
             raise UserError(f"{job.workspace.queries_file} has no query. Delete it to have it written anew.")
         store = job.store("hits", sorted({query.query for query in queries}), settings.model_dump())
-        searcher = Searcher(queries, settings, store, cache, metadata.index, forgotten)
-        found = searcher.search(list(dict.fromkeys(files)))
-        listings.append(matches := searcher.as_photos(found.hits))
-        not_listed = found.rows.copy()
-        not_listed["over_cap"] = not_listed.pop("matched", 0) - len(matches)
-        notes = _hits_per_query(queries, found, matches, job.folder / "hits.csv")
+        matches, not_listed, notes = _matches(
+            Searcher(queries, settings, store, cache, metadata.index, forgotten), files, job
+        )
+        listings.append(matches)
 
     photos = forgotten.strike(_merged(listings))
     if limit:
@@ -69,6 +68,15 @@ def search(
     tables.write(photos, job.folder / "photos.parquet")
     report.dropped, report.notes = dict(not_listed + Counter(report.dropped)), notes
     return report
+
+
+def _matches(searcher: Searcher, files: Sequence[Path], job: Job) -> tuple[pl.DataFrame, Counter[str], list[str]]:
+    """The photos, what became of the other rows, and lines to show."""
+    found = searcher.search(list(dict.fromkeys(files)))
+    photos = searcher.as_photos(found.hits)
+    others = found.rows.copy()
+    others["over_cap"] = others.pop("matched", 0) - len(photos)
+    return photos, others, _hits_per_query(searcher.queries, found, photos, job.folder / "hits.csv")
 
 
 def _list(path: Path, aligned: bool) -> pl.DataFrame:
@@ -85,15 +93,17 @@ def _list(path: Path, aligned: bool) -> pl.DataFrame:
 
 def _merged(listings: list[pl.DataFrame]) -> pl.DataFrame:
     """Sources take turns, so that a pilot samples them all."""
-    turns = [tables.conform(listing, tables.PHOTO).with_row_index("turn") for listing in listings]
-    photos = pl.concat(turns).sort("turn", maintain_order=True).drop("turn")
+    turns = [tables.conform(listing, tables.PHOTO) for listing in listings]
+    photos = pl.concat(turns)
+    if len(turns) > 1:
+        photos = photos[np.concatenate([np.arange(len(turn)) for turn in turns]).argsort(kind="stable")]
     photos = photos.with_columns(pl.col("photo_id").fill_null(tables.photo_ids(photos["source"])))
     return tables.drop_where(photos, ~pl.col("photo_id").is_first_distinct(), "listed_twice")
 
 
 def _hits_per_query(queries: Sequence[Query], found: Found, photos: pl.DataFrame, path: Path) -> list[str]:
-    texts = photos["queries"].list.eval(pl.element().struct["query"]).list.unique()
-    taken = Counter(texts.explode(empty_as_null=False).to_list())
+    asked = photos["queries"].list.eval(pl.element().struct["query"]).list.unique().explode(empty_as_null=False)
+    taken = Counter(dict(asked.value_counts().iter_rows()))
     rows = [(text, found.per_query[text], taken[text]) for text in dict.fromkeys(query.query for query in queries)]
     write_csv(path, ["query", "hits", "taken"], rows)
     lines = [f"{hits:>10,} {kept:>8,}  {text}" for text, hits, kept in rows if hits]

@@ -68,10 +68,12 @@ def capped(hits: pl.DataFrame, settings: SearchSettings) -> pl.DataFrame:
     """The best hits of each query, best first. Capping part of the hits early gives the same in the end."""
     # Ids grow with time, so ties are broken by a scrambled id.
     scrambled = pl.col("photoid") % 2**31 * 1_103_515_245 % 2**31
-    position = pl.int_range(pl.len())
-    return (
-        hits.sort(-pl.col("score"), scrambled, "photoid", "query")
-        .unique(["query", "photoid"], maintain_order=True)
-        .filter(position.over("query", "uid") < settings.per_owner)
-        .filter(position.over("query") < settings.per_query)
-    )
+    # One query at a time, and only the columns that rank: each step copies what it is given.
+    best = [
+        part.sort(-pl.col("score"), scrambled, "photoid")
+        .unique("photoid", maintain_order=True)
+        .filter(pl.col("index").cum_count().over("uid") <= settings.per_owner)
+        .head(settings.per_query)["index"]
+        for _, part in hits.select("query", "score", "photoid", "uid").with_row_index().group_by("query")
+    ]
+    return hits[pl.concat(best)] if best else hits

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import polars as pl
@@ -19,8 +20,8 @@ from curate.yfcc import rows, scan
 from curate.yfcc.ranking import Matcher, capped
 
 # Each file being read holds its own best hits, so this bounds the memory.
-FILES_AT_ONCE = 4
-HITS_BETWEEN_CAPS = 200_000
+FILES_AT_ONCE = 2
+HITS_BETWEEN_CAPS = 300_000
 
 
 @dataclass
@@ -88,7 +89,7 @@ class Searcher:
 
     def search(self, files: Sequence[Path]) -> Found:
         matcher = Matcher(sorted({query.query for query in self.queries}))
-        threads = Parallel(min(FILES_AT_ONCE, cpu_count(), len(files)), prefer="threads", return_as="generator")
+        threads = Parallel(min(FILES_AT_ONCE, cpu_count(), len(files)), prefer="threads")
         unindexed = [path for path in files if not scan.has_index(self._index_of(path))]
         if self.build_indexes and unindexed:
             with progress("Indexing", _megabytes(unindexed), "MB") as advance:
@@ -96,37 +97,44 @@ class Searcher:
                     scan.build_index(path, self._index_of(path), lambda done: advance(done / 1e6))
         with progress("Searching", _megabytes(files), "MB") as advance:
             jobs = (delayed(self._search_file)(path, matcher, lambda done: advance(done / 1e6)) for path in files)
-            return _gather(threads(jobs), self.settings)
+            saved = threads(jobs)
+        return reduce(lambda first, second: _gather([first, second], self.settings), map(Found.load, saved))
 
     def _index_of(self, path: Path) -> Path:
         return self.indexes / f"index-{named_stamp(path)}"
 
-    def _search_file(self, path: Path, matcher: Matcher, advance: Advance) -> Found:
+    def _search_file(self, path: Path, matcher: Matcher, advance: Advance) -> Path:
         hits_file = self.store / f"{named_stamp(path)}.parquet"
         if hits_file.exists():
             advance(path.stat().st_size)
-            return Found.load(hits_file)
+            return hits_file
         if scan.has_index(index := self._index_of(path)):
             batches = scan.scan_index(index, matcher, path.stat().st_size, advance)
         else:
             batches = scan.scan(path, matcher, self.store, advance)
         found = _gather((_usable(batch, self.settings) for batch in batches), self.settings)
-        found = found.without(self.forgotten)
-        found.save(hits_file)
-        return found
+        found.without(self.forgotten).save(hits_file)
+        return hits_file
 
     def as_photos(self, hits: pl.DataFrame) -> pl.DataFrame:
         """One row a photo, with all of its queries. Any first N rows are a fair sample of the queries."""
-        queries = pl.DataFrame([query[:3] for query in self.queries], schema=tables.QUERY, orient="row")
-        first = pl.col("uid", "unickname", "title", "pageurl", "downloadurl", "licence").first()
-        photos = (
-            hits.with_columns(rank=pl.int_range(pl.len()).over("query"))
-            .join(queries, on="query")
-            .sort("rank", "query", "attribute")
+        queries = pl.DataFrame(sorted(query[:3] for query in self.queries), schema=tables.QUERY, orient="row")
+        chosen = (
+            hits.select(
+                "query", "photoid", rank=pl.col("query").cum_count().over("query"), owner=pl.col("uid").rank("dense")
+            )
+            .with_row_index()
+            .join(queries.select("query").with_row_index("asked"), on="query")
+            .drop("query")
+            .sort("rank", "asked")
             .group_by("photoid", maintain_order=True)
-            .agg(first, queries=pl.struct(list(tables.QUERY)))
-            .filter(pl.int_range(pl.len()).over("uid") < self.settings.per_owner)
+            .agg(pl.col("index", "owner").first(), "asked")
+            .filter(pl.col("index").cum_count().over("owner") <= self.settings.per_owner)
         )
+        answered = chosen["asked"].list.eval(
+            pl.element().replace_strict(list(range(len(queries))), queries.to_struct())
+        )
+        photos = hits.drop("query", "score", "photoid")[chosen["index"]].with_columns(queries=answered)
         return photos.select(
             "queries",
             kind=pl.lit("yfcc"),
