@@ -2,8 +2,9 @@
 
 import json
 import sys
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 import typer
 
@@ -211,6 +212,7 @@ def doctor() -> None:
 
 
 def main() -> None:
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="replace")  # A name must not stop a run by being printed.
     try:
         app()
     except UserError as error:

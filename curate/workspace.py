@@ -37,7 +37,7 @@ class Workspace:
             raise UserError(f"{self.settings_file} is not valid TOML in UTF-8: {error}.") from None
         if (found := written.pop("format", FORMAT)) != FORMAT:
             raise UserError(
-                f"{self.root} has format {found}, and this facewinnow reads format {FORMAT}. Upgrade facewinnow."
+                f"{self.root} has format {found!r}, and this facewinnow reads format {FORMAT}. Upgrade facewinnow."
             )
         return written
 

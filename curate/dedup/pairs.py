@@ -11,7 +11,8 @@ Codes = NDArray[np.uint8]  # [images, 2, bytes]: each image's hash, and its mirr
 
 NEIGHBOURS = 4
 EXHAUSTIVE_UP_TO = 30_000
-LISTS_PROBED = 24
+# Copies lie further apart in a longer hash, so more lists must be searched for them.
+LISTS_PROBED_PER_BYTE = 3
 
 
 def as_codes(hashes: pl.Series) -> Codes:
@@ -37,7 +38,7 @@ def _index(codes: NDArray[np.uint8]) -> "faiss.IndexBinary":
     # With about sqrt(n) lists, a query meets about sqrt(n) hashes.
     index = faiss.IndexBinaryIVF(exhaustive, bits, int(4 * math.sqrt(len(codes))))
     index.cp.max_points_per_centroid, index.cp.min_points_per_centroid, index.cp.niter = 32, 1, 5
-    index.nprobe = LISTS_PROBED
+    index.nprobe = LISTS_PROBED_PER_BYTE * codes.shape[1]
     index.train(codes)
     index.add(codes)
     return index

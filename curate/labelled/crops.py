@@ -50,7 +50,7 @@ def locate_images(files: Sequence[str], folder: Path) -> list[Path | None]:
 def comparable_name(name: str) -> str:
     stem = name.rpartition(".")[0] if is_image_name(name) else name
     # Spreadsheets take 000123 for a number.
-    return unicodedata.normalize("NFC", stem).casefold().lstrip("0")
+    return unicodedata.normalize("NFKC", stem).casefold().lstrip("0")
 
 
 def _shared_ending(first: Sequence[str], second: Sequence[str]) -> int:

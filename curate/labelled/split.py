@@ -78,6 +78,9 @@ def _roles(
         return {file: value for file, name in names.items() if (value := known.get(comparable_name(name)))}
 
     official = table.splits or by_row(read_partition(labelled.partition) if labelled.partition else {})
+    # Taken for a training face, a row that a cut-off list has lost could be a test face.
+    if labelled.partition and not table.splits and (unlisted := [file for file in names if file not in official]):
+        raise UserError(f"{labelled.partition} lacks {len(unlisted):,} images, such as {unlisted[0]}. Is it cut off?")
     people = table.people or by_row(read_identities(labelled.identities) if labelled.identities else {})
     labels = table.labels[[path is not None for path in paths]]
     is_celeba = "celeba" in labelled.table.name.lower() or labelled.partition is not None

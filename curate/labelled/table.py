@@ -17,10 +17,9 @@ from curate.spreadsheet import Line, folded
 _FILE_COLUMNS = ("file", "file_name", "file_path", "image", "image_id", "image_name", "image_path", "path", "photo")
 _SPLIT_COLUMNS = ("split", "partition")
 _PERSON_COLUMNS = ("identity", "person", "person_id")
-_VALUES = {
-    **dict.fromkeys(["1", "+1", "1.0", "1,0", "1.00", "yes", "y", "true"], 1.0),
-    **dict.fromkeys(["0", "0.0", "0,0", "0.00", "no", "n", "false"], 0.0),
-    **dict.fromkeys(["-1", "\N{MINUS SIGN}1", "-1.0", "-1,0", "-1.00"], -1.0),
+_WORDS = {
+    **dict.fromkeys(["yes", "y", "true"], 1.0),
+    **dict.fromkeys(["no", "n", "false"], 0.0),
     **dict.fromkeys(["", "?", "na", "n/a", "#n/a", "nan", "null", "unknown"], math.nan),
 }
 _SPLITS = {
@@ -87,20 +86,22 @@ def _header_and_rows(path: Path) -> tuple[Line, list[Line]]:
     lines = spreadsheet.read_lines(path, "a label table", spaces=True)
     naming_images = (place for place, line in enumerate(lines[:50]) if any(map(is_image_name, line.cells)))
     with_labels = (
-        place for place, line in enumerate(lines) if any(cell and cell.lower() in _VALUES for cell in line.cells[1:])
+        place for place, line in enumerate(lines) if any(_value(cell) in (-1, 0, 1) for cell in line.cells[1:])
     )
     start = next(naming_images, None) or next(with_labels, None)
     if not start:
         raise UserError(f"{path} needs a header of attribute names, and under it rows of an image and its labels.")
     header = lines[start - 1]
     rows = [line for line in lines[start:] if line.cells != header.cells and not line.cells[0].startswith("# ")]
-    if spreadsheet.find_column(header, _FILE_COLUMNS) is None and len(rows[0].cells) == len(header.cells) + 1:
+    has_count_line = start > 1 and lines[start - 2].cells[0].isdigit()
+    lacks_a_name = has_count_line or len(rows[0].cells) == len(header.cells) + 1
+    if lacks_a_name and spreadsheet.find_column(header, _FILE_COLUMNS) is None and header.cells[0]:
         header = Line(header.number, ["file", *header.cells])  # CelebA gives its first column no name.
         for line in rows:  # Between spaces an empty cell cannot be seen, so a short row is ambiguous.
             if len(line.cells) < len(header.cells):
                 raise UserError(
                     f"{path}, line {line.number} has {len(line.cells) - 1} labels for {len(header.cells) - 1} "
-                    "attributes. Is the file cut off?"
+                    "attributes. Is the file cut off, or does a name hold a space?"
                 )
     return header, rows
 
@@ -126,11 +127,21 @@ def _attribute_columns(
     return columns
 
 
+def _value(cell: str) -> float | None:
+    if cell.lower() in _WORDS:
+        return _WORDS[cell.lower()]
+    try:
+        number = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        return None
+    return number if number in (-1, 0, 1) else None
+
+
 def _labels(lines: list[Line], columns: dict[str, int], path: Path) -> NDArray[np.float32]:
     labels = np.empty((len(lines), len(columns)), dtype=np.float32)
     for index, (name, place) in enumerate(columns.items()):
         cells = [line.cell(place) for line in lines]
-        values = {cell: _VALUES.get(cell.lower()) for cell in dict.fromkeys(cells)}
+        values = {cell: _value(cell) for cell in dict.fromkeys(cells)}
         for cell, value in values.items():
             if value is None:
                 raise UserError(

@@ -35,9 +35,9 @@ def read_faces(path: Path) -> pl.DataFrame:
     if not found or (missing := [name for name in COLUMNS if name not in found[0].cells]):
         raise UserError(f"{path} is a manifest without `{missing[0] if found else 'face_id'}`. Export it again.")
     header, lines = found
-    cells = [[line.cell(place) or None for place in range(len(header.cells))] for line in lines]
-    written = pl.DataFrame(cells, schema=dict.fromkeys(header.cells, pl.String), orient="row")
-    attributes = [name for name in header.cells if name not in (*COLUMNS, LABELLED_BY)]
+    columns = {name: [line.cell(place) or None for line in lines] for place, name in enumerate(header.cells) if name}
+    written = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+    attributes = [name for name in columns if name not in (*COLUMNS, LABELLED_BY)]
     faces = written.select(COLUMNS).with_columns(pl.col(_GEOMETRY).cast(pl.Float64, strict=False))
     # Ids become file names, so they must be what we would have written.
     sound = pl.all_horizontal(

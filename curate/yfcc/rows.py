@@ -14,7 +14,7 @@ WORD = r"[\p{L}\p{N}\p{M}]+"
 def well_formed_lines(block: bytes) -> tuple[pl.Series, int]:
     """The lines that are rows of metadata, and how many others there were."""
     lines = pl.read_csv(
-        block,
+        block.replace(b"\0", b" "),
         has_header=False,
         schema={"line": pl.String},
         separator="\0",

@@ -67,6 +67,7 @@ def test_encodings_and_blank_cells(tmp_path, encoding):
         ("a.jpg,1,0\nb.jpg,0,1\n", "needs a header"),
         ("file,A,a\na.jpg,1,0\n", "repeats the name"),
         ("9\nA B\na.jpg 1 -1\nb.jpg 1", "line 4 has 1 labels for 2"),
+        ("1\nA Red Hair\na.jpg 1 -1\n", "does a name hold a space"),
         ("", "needs a header"),
     ],
 )
@@ -163,6 +164,13 @@ def test_no_face_that_trains_copies_a_held_out_one(tmp_path):
     }
     assert len(tables.read(results["split"].folder / "unlabelled.parquet")) == 1
     assert "0012.jpg" in tables.read(results["split"].folder / "labelled.parquet")["file"]
+
+
+def test_a_cut_off_partition_list_is_refused(tmp_path):
+    table = write_labelled(tmp_path / "labelled", 3)
+    write_lines(table.with_name("list_eval_partition.txt"), ["0000.jpg 0"])
+    with pytest.raises(UserError, match=r"lacks 2 images, such as 0001\.jpg"):
+        pipeline(tmp_path / "ws", photo_folder(tmp_path / "web", [0]), labelled=str(table)).run()
 
 
 def test_too_few_labels_say_what_to_do(tmp_path):

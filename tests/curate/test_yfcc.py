@@ -154,7 +154,7 @@ def test_a_photo_keeps_all_its_queries_and_its_credit_but_no_place(tmp_path):
 
 def test_licences_and_malformed_rows_are_counted(tmp_path):
     metadata = titled(tmp_path, *["smiling"] * 6)
-    metadata.write_bytes(metadata.read_bytes() + b"1\t2\t3\n\xff\xfe\n")
+    metadata.write_bytes(b"1\t2\0\t3\n\xff\xfe\n" + metadata.read_bytes())
     report = searched(tmp_path / "ws", metadata, search={"licences": ["by", "by-sa"]})["search"].report
     assert (report.kept, report.dropped) == (2, {"licence": 4, "malformed": 2})
 
