@@ -27,7 +27,7 @@ Preset = Literal["fast", "default"]
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": {},
     "default": {
-        "finetune": {"true": {"epochs": 4, "batch_size": 32, "backbone_rate": 1e-5, "rate": 2e-4, "patience": 2}}
+        "finetune": {"true": {"epochs": 4, "batch_size": 32, "backbone_rate": 2e-5, "rate": 5e-4, "patience": 2}}
     },
 }
 

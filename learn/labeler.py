@@ -67,7 +67,7 @@ def label(job: Job, teacher: Path, labelled: Path, unlabelled: Path, settings: L
             soft[done : done + len(tokens)], neighbours = labeler(tokens)
             rows, distances = (part[..., : shape[1]].transpose(0, 1).cpu().numpy() for part in neighbours)
             columns = {"face_id": pool["face_id"][done : done + len(tokens)], "rows": rows, "distances": distances}
-            writer.write_table(pl.DataFrame(columns).cast(schema).to_arrow())
+            writer.write_table(pl.DataFrame(columns).cast(pl.Schema(schema)).to_arrow())
             done += len(tokens)
             advance(len(tokens))
     tables.write(training.drop("role"), job.folder / "references.parquet")

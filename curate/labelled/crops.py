@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+import numpy as np
 import polars as pl
 
 from curate import images
@@ -65,9 +66,12 @@ def crop_images(job: Job, paths: Sequence[Path], settings: AlignSettings, worker
         schema={"key": pl.String, "path": pl.String},
         orient="row",
     )
-    store = job.store("labelled", settings.model_dump(), essential=True)
+    # Crops are named by their pixels, so those that other settings leave alike keep their cached features.
+    store = job.store("labelled", essential=True)
     function = partial(_crop_all, job.workspace, store, settings)
-    crops = Ledger(store, _CROP).complete(work, function, workers=workers, activity="Cropping", unit="faces")
+    crops = Ledger(store / digest(settings.model_dump()), _CROP).complete(
+        work, function, workers=workers, activity="Cropping", unit="faces"
+    )
     return work.join(crops, on="key", maintain_order="left").select(list(_CROP))
 
 
@@ -77,13 +81,12 @@ def _crop_all(workspace: Workspace, store: Path, settings: AlignSettings, work: 
 
 def _crop(workspace: Workspace, store: Path, settings: AlignSettings, path: Path) -> Row:
     try:
-        content = images.read_bytes(path)
-        picture = images.decode(content)
+        picture = images.load(path)
         is_celeba = (picture.width, picture.height) == (CELEBA.width, CELEBA.height)
         faces = usable(find_faces(picture, settings, aligned=is_celeba))
     except images.BadImage as error:
         return {"reason": str(error)}
     if len(faces) > 1:
         return {"reason": "several_faces"}
-    face_id = digest("labelled", hashlib.sha256(content).hexdigest())
+    face_id = hashlib.sha256(np.ascontiguousarray(faces[0].crop).data).hexdigest()[:16]
     return {"face_id": face_id, **keep_crop(faces[0], picture, fanned_out(store, f"{face_id}.jpg"), workspace)}
