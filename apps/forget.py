@@ -34,14 +34,15 @@ def forget(workspace: Workspace, names: Sequence[str]) -> Report:
         )
         forgotten = Forgotten.of(workspace).add([*owners, *photo_ids, *face_ids, *contents], workspace)
 
+        shutil.rmtree(workspace.review, ignore_errors=True)
         for photo_id in photo_ids:
             workspace.download_of(photo_id).unlink(missing_ok=True)
         _scrub_stores(workspace, forgotten, face_ids.to_list())
-        for path in workspace.stages.glob("*"):
-            for result in Result.every(path):
-                if [file for file in result.folder.glob("*.parquet") if _scrub(file, forgotten, keep_rows=True)]:
-                    result.update()
-        shutil.rmtree(workspace.review, ignore_errors=True)
+        for folder in workspace.stages.glob("*/*/"):
+            result = Result.load(folder)
+            changed = [file for file in folder.glob("*.parquet") if _scrub(file, forgotten, keep_rows=True)]
+            if changed and result:
+                result.update()
     notes = ["Your own source folders and earlier exports are untouched."]
     if (workspace.stages / "finetune").exists():
         notes.append("Trained models have seen these faces: `run` trains anew, and `prune` then deletes the old ones.")
@@ -50,10 +51,11 @@ def forget(workspace: Workspace, names: Sequence[str]) -> Report:
 
 def _all_rows(workspace: Workspace) -> pl.DataFrame:
     schema = dict.fromkeys([*_NAMES, *_LINKS], pl.String)
-    files = [file for stage in ("search", "dedup", "align") for file in workspace.stages.glob(f"{stage}/*/*.parquet")]
-    return pl.concat(
-        [pl.DataFrame(schema=schema), *(tables.conform(tables.read(file), schema) for file in files)]
-    ).unique()
+    # An interrupted stage has left no table, but its crops are in the store.
+    places = ("stages/search/*", "stages/dedup/*", "stages/align/*", "store/photo-facts-*", "store/faces-*")
+    files = [file for place in places for file in workspace.root.glob(f"{place}/*.parquet")]
+    parts = [tables.conform(tables.read(file), schema) for file in files]
+    return pl.concat([pl.DataFrame(schema=schema), *parts]).unique()
 
 
 def _named(known: pl.DataFrame, name: str) -> pl.DataFrame:

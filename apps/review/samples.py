@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import fiftyone as fo
 import polars as pl
+from fiftyone.core.odm import DatasetSampleDocument
 
 from curate.faces.frame import SIDE
 from curate.progress import progress
@@ -19,7 +20,7 @@ GROUPS = {
 
 def field_names(attributes: Sequence[str]) -> list[str]:
     """FiftyOne's names may hold no dot, start with no underscore, and be none of its own."""
-    taken = {*dir(fo.Sample), "id", "filepath", "tags", "metadata", "created_at", "last_modified_at", "pk", "queries"}
+    taken = {*dir(fo.Sample), *dir(DatasetSampleDocument), "objects", "queries"}
     taken.update(*GROUPS.values())
     names = []
     for attribute in attributes:

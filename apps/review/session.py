@@ -8,14 +8,13 @@ import threading
 import webbrowser
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from urllib.parse import quote
 
 from apps.pipeline import Pipeline
 from apps.results import web_faces
 from apps.review.database import LOOPBACK, find_mongod, free_port, given_uri
 from curate import tables
 from curate.errors import UserError
-from curate.files import digest, file_digest
+from curate.files import file_digest
 from curate.progress import console
 
 USUAL_PORT = 5151
@@ -35,28 +34,21 @@ def open_review(pipeline: Pipeline, port: int | None = None) -> Iterator[str]:
         faces = web_faces(pipeline, pipeline.require("align")).faces
         file = workspace.review / "faces.parquet"
         tables.write(faces.with_columns(filepath=tables.located(workspace, faces["crop"])), file)
-        name = f"facewinnow-{digest(file_digest(file))[:8]}"
+        name = f"facewinnow-{file_digest(file)[:8]}"
         console.print(f"Opening {len(faces):,} faces in FiftyOne.")
         signalled, signaller = os.pipe()
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "apps.review.server",
-            str(workspace.review),
-            name,
-            str(chosen),
-            str(signaller),
-        ]
-        server = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[signaller], start_new_session=True)
+        command = [sys.executable, "-P", "-m", "apps.review.server", workspace.review, name, chosen, signaller]
+        server = subprocess.Popen(
+            list(map(str, command)), stdin=subprocess.PIPE, pass_fds=[signaller], start_new_session=True
+        )
         os.close(signaller)
         is_ready = False
         try:
-            with open(signalled, "rb") as pipe:  # noqa: PTH123
+            with os.fdopen(signalled, "rb") as pipe:
                 is_ready = bool(pipe.readline())
             if not is_ready:
                 raise UserError("FiftyOne did not start, for the reason above. `facewinnow doctor` may help.")
-            yield f"http://{LOOPBACK}:{chosen}/datasets/{quote(name)}"
+            yield f"http://{LOOPBACK}:{chosen}/datasets/{name}"
         finally:
             with suppress(subprocess.TimeoutExpired):
                 server.communicate(timeout=SECONDS_TO_STOP if is_ready else 0)

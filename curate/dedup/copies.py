@@ -10,6 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from curate.dedup.pairs import as_codes, near_pairs
+from curate.files import digest
 from curate.ledger import Ledger
 from curate.stage import Job
 from curate.tables import Row
@@ -33,6 +34,7 @@ class CopyFinder:
             proposed[:, :2].sort(axis=1)
             proposed = np.unique(proposed[proposed[:, 0] != proposed[:, 1]], axis=0)
         query, other, mirrored = proposed.T
+        keys = map(digest, queries["content"][query], known["content"][other], mirrored.tolist())
         pairs = pl.DataFrame(
             {
                 "query": query,
@@ -40,7 +42,7 @@ class CopyFinder:
                 "mirrored": mirrored,
                 "first": queries.drop("hash").to_struct()[query],
                 "second": known.drop("hash").to_struct()[other],
-                "key": queries["content"][query] + known["content"][other] + pl.Series(mirrored).cast(str),
+                "key": pl.Series(list(keys), dtype=pl.String),
             }
         )
         verdicts = self.ledger.complete(

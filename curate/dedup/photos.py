@@ -39,7 +39,7 @@ def dedup(job: Job, photos: Path, settings: DedupSettings, forgotten: Forgotten,
     for photo_id in table.filter(reason="forgotten")["photo_id"]:  # The same file has come from another URL.
         job.workspace.download_of(photo_id).unlink(missing_ok=True)
     is_small = pl.min_horizontal("photo_width", "photo_height") < settings.min_side
-    table = tables.drop_where(table, is_small, "low_resolution")
+    table = tables.drop_where(table, is_small & pl.col("given").is_null(), "low_resolution")
 
     # Aligned faces all look alike as photos, and a manifest's photos are distinct already.
     is_compared = (pl.col("kind") != "aligned") & pl.col("given").is_null()

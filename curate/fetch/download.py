@@ -50,7 +50,6 @@ def fetch(job: Job, photos: Path, settings: FetchSettings, retry: bool) -> Repor
     table = table.with_columns(
         file=pl.when(is_local).then("source").when(tables.IS_KEPT).then(pl.Series(files, dtype=pl.String))
     )
-    tables.write(table, job.folder / "photos.parquet")
     report = tables.account(table, "photos")
     if "private_address" in report.dropped:
         report.notes.append("To download from a private address, name its host in fetch.allow_hosts.")
@@ -58,6 +57,7 @@ def fetch(job: Job, photos: Path, settings: FetchSettings, retry: bool) -> Repor
         report.notes.append(f"`facewinnow fetch` tries {retryable:,} of the failures again.")
     if not report.kept:
         raise UserError(" ".join([f"No photo could be downloaded ({report.reasons}).", *report.notes]))
+    tables.write(table, job.folder / "photos.parquet")
     return report
 
 

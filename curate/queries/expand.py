@@ -39,7 +39,7 @@ def expand(
         )
     write_queries(job.folder / "suggested.csv", queries)
     negative = sum(query.polarity == "negative" for query in queries)
-    return Report("queries", len(queries), notes=[*notes, f"{negative} are opposites. You may edit queries.csv."])
+    return Report("queries", len(queries), notes=[*notes, f"Opposites: {negative}. You may edit queries.csv."])
 
 
 def from_name(attribute: str, opposites: Opposites | None) -> list[Query]:

@@ -71,7 +71,11 @@ def list_photos(path: Path) -> pl.DataFrame:
     )
     local = photos["kind"].is_in(["folder", "aligned"])
     stamps = [
-        stamp(Path(source)) if is_local else None for source, is_local in zip(photos["source"], local, strict=True)
+        _stamp(Path(source)) if is_local else None for source, is_local in zip(photos["source"], local, strict=True)
     ]
     photos = photos.with_columns(stamp=pl.Series(stamps, dtype=pl.String), reason=pl.lit(None, pl.String))
     return tables.drop_where(photos, pl.col("stamp") == "missing", "not_found")
+
+
+def _stamp(path: Path) -> str:
+    return stamp(path) if path.is_file() else "missing"  # A device or a pipe is no photo.

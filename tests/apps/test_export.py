@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from apps.demo.run import WEB_FACES
+from apps.demo.web import MiniatureWeb, as_jpeg
 from apps.results import export, web_faces
 from curate import images, tables
 from curate.errors import UserError
@@ -95,9 +97,6 @@ def test_webdataset_opens_in_webdataset(demo, faces, tmp_path, monkeypatch):
 
 
 def test_a_manifest_rebuilds_the_same_dataset(demo, tmp_path, server):
-    from apps.demo.run import WEB_FACES
-    from apps.demo.web import MiniatureWeb
-
     server.routes |= MiniatureWeb.generate(WEB_FACES).files
     export(demo, tmp_path / "manifest", "manifest")
     assert {path.name for path in (tmp_path / "manifest").iterdir()} == {"manifest.csv", "README.md"}
@@ -109,8 +108,6 @@ def test_a_manifest_rebuilds_the_same_dataset(demo, tmp_path, server):
 
 
 def test_a_rebuild_copes_with_another_size_and_refuses_another_photo(tmp_path, server):
-    from apps.demo.web import as_jpeg
-
     first = web_workspace(tmp_path, server, ",", ",")
     export(first, tmp_path / "manifest", "manifest")
     server.routes |= {"/0": as_jpeg(photo(0).resize((640, 480))), "/1": jpeg(5)}

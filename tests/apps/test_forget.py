@@ -1,3 +1,5 @@
+import shutil
+
 import polars as pl
 import pytest
 
@@ -50,6 +52,13 @@ def test_a_photo_goes_with_its_copies_and_stays_out_under_a_new_name(tmp_path):
     assert [results[stage].report.dropped for stage in ("search", "dedup")] == [{"forgotten": 2}, {"forgotten": 1}]
     assert results["align"].report.kept == len(list(built.workspace.store.glob("*/*/*.jpg"))) == 2
     assert (folder / "0.jpg").exists()
+
+
+def test_crops_of_an_interrupted_run_go_too(tmp_path):
+    built = pipeline(tmp_path / "ws", photo_folder(tmp_path / "photos", range(2)))
+    shutil.rmtree(built.run()["align"].folder)
+    forget(built.workspace, [str(tmp_path / "photos/0.jpg")])
+    assert len(list(built.workspace.store.glob("*/*/*.jpg"))) == 1
 
 
 def test_a_typo_forgets_nothing(tmp_path):

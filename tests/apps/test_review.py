@@ -8,12 +8,15 @@ import subprocess
 import time
 
 import psutil
+import pymongo
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from apps.pipeline import Pipeline
 from apps.results import web_faces
+from apps.review.database import running_mongod
 from apps.review.session import open_review
+from curate import tables
 from curate.errors import UserError
 from tests.apps.test_cli import COMMAND
 
@@ -85,6 +88,22 @@ def test_loopback_only_and_no_process_is_left(demo, ending):
             review.send_signal(ending)
         assert alive([psutil.Process(review.pid), *children]) == []
         assert review.wait() == (0 if ending == signal.SIGINT else -ending)
+
+
+def test_odd_attribute_names_in_a_database_of_the_users(demo_copy, tmp_path, monkeypatch):
+    built = Pipeline(demo_copy)
+    result = built.current()["label"]
+    table = tables.read(result.folder / "labels.parquet")
+    odd = ["5_o_Clock", "a.b $c", "tags", "clean", "髭"]
+    tables.write(table.with_columns(table["labels"].struct.rename_fields(odd)), result.folder / "labels.parquet")
+    result.update()
+    with running_mongod(tmp_path / "theirs") as uri, pymongo.MongoClient(uri) as client:
+        monkeypatch.setenv("FIFTYONE_DATABASE_URI", uri)
+        with open_review(built):
+            (dataset,) = client.fiftyone.datasets.find()
+            sample = client.fiftyone[dataset["sample_collection_name"]].find_one()
+        assert {"5_o_Clock", "a_b_c", "tags_label", "clean_label", "髭"} < sample.keys()
+        assert client.fiftyone.datasets.count_documents({}) == 0
 
 
 def test_a_taken_port_is_refused(demo):

@@ -14,6 +14,7 @@ from curate.errors import UserError
 from curate.faces import frame
 from curate.faces.detection import Detection, load_detector
 from curate.faces.extract import find_faces, usable
+from curate.faces.fan import five_of
 from curate.faces.frame import CELEBA, CROP
 from curate.model_files import ModelFile
 from curate.settings import AlignSettings
@@ -141,7 +142,5 @@ def test_face_alignment_runs_through_its_own_loading_code(tmp_path, monkeypatch)
 
 
 def test_five_landmarks_from_68():
-    from curate.faces.fan import five_of
-
     numbered = np.repeat(np.arange(68.0)[:, None], 2, axis=1)
     assert five_of(numbered)[:, 0].tolist() == [38.5, 44.5, 30, 48, 54]
