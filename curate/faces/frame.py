@@ -21,7 +21,7 @@ class Frame:
     landmarks: Points
 
 
-# The median landmarks that our YuNet detector finds in CelebA's aligned images.
+# Within 2 pixels, the median landmarks that YuNet finds in CelebA's aligned images.
 CELEBA = Frame(178, 218, np.array([[68.3, 113.3], [108.7, 113.4], [87.7, 136.1], [71.7, 153.1], [105.5, 153.5]]))
 # Ours is the middle square of CelebA's, shrunk.
 CROP = Frame(SIDE, SIDE, (CELEBA.landmarks - [0, 20] + 0.5) * SIDE / CELEBA.width - 0.5)

@@ -51,9 +51,12 @@ def test_two_people_before_one_backdrop_are_no_copies(tmp_path):
 
 @pytest.mark.parametrize("kind", COPIES)
 def test_no_kind_of_copy_gives_a_second_face(tmp_path, yunet, kind):
-    folder = photo_folder(tmp_path / "photos", range(3))
+    folder = photo_folder(tmp_path / "photos", [])
     for seed in range(3):
-        (folder / f"copy{seed}.jpg").write_bytes(COPIES[kind](photo(seed), Random(seed)))
+        original = draw_scene(Random(seed), 320, 300)
+        original.paste(photo(seed))  # With room below, so that a caption does not run across the face.
+        (folder / f"{seed}.jpg").write_bytes(as_jpeg(original))
+        (folder / f"copy{seed}.jpg").write_bytes(COPIES[kind](original, Random(seed)))
     assert pipeline(tmp_path / "ws", folder, align={"detector": "yunet"}).run("align")["align"].report.kept == 3
 
 

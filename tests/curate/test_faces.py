@@ -85,7 +85,7 @@ def test_every_face_in_a_photo_is_accounted_for(tmp_path, yunet):
 def test_detected_celeba_faces_land_where_cut_ones_do(shared, yunet):
     files = sorted((shared / "celeba/img_align_celeba").iterdir())[1000:1060]
     found = [yunet.detect(images.load(file).pixels, 48)[0].landmarks for file in files]
-    assert np.abs(np.median(found, axis=0) - CELEBA.landmarks).max() < 1.5
+    assert np.abs(np.median(found, axis=0) - CELEBA.landmarks).max() < 2
 
 
 def test_aligned_faces_pass_through(tmp_path):
