@@ -28,8 +28,8 @@ class Source:
     def metadata_files(self) -> list[Path]:
         """The YFCC metadata that this source is, or holds at its top."""
         files = self._other_files()
-        # A folder of photos may hold a million captions, so a sample decides.
-        sample = files[:: len(files) // 20 + 1]
+        # A folder of photos may hold a million captions, so a sample decides, with any file named like YFCC's.
+        sample = files[:: len(files) // 20 + 1] + [file for file in files if file.name.startswith("yfcc")]
         return list(filter(is_metadata, files)) if any(map(is_metadata, sample)) else []
 
     def is_searched(self) -> bool:

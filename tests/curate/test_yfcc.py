@@ -112,6 +112,14 @@ def test_every_form_gives_the_same_photos(tmp_path, monkeypatch):
     assert outcome("plain", index=True) == (photos, report)
 
 
+def test_metadata_is_found_among_many_other_files(tmp_path):
+    (folder := tmp_path / "downloads").mkdir()
+    for number in range(41):
+        write_lines(folder / f"note{number}.txt", ["text"])
+    write_metadata(folder / "yfcc100m_dataset-0", [metadata_row(1, title="smiling")])
+    assert ids(searched(tmp_path / "ws", folder)) == [1]
+
+
 def test_edited_queries_are_answered_from_the_index(tmp_path, monkeypatch):
     metadata = titled(tmp_path, "smiling", "a cat")
     assert ids(searched(tmp_path / "ws", metadata, metadata={"index": True})) == [0]
