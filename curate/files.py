@@ -18,9 +18,14 @@ IMAGE_SUFFIXES = (
 )
 
 
+def content_digest(content: bytes) -> str:
+    """A 16-digit name for some bytes."""
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
 def digest(*parts: object) -> str:
     """A 16-digit name for any values that JSON can hold."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+    return content_digest(json.dumps(parts, sort_keys=True).encode())
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:

@@ -1,6 +1,5 @@
 """The columns that stages hand on. Every row has a `reason`, which is null while the row is kept."""
 
-import hashlib
 import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from curate.files import written_atomically
+from curate.files import content_digest, written_atomically
 from curate.stage import Report
 from curate.workspace import Workspace
 
@@ -48,9 +47,7 @@ def drop_where(table: pl.DataFrame, condition: pl.Expr, reason: str) -> pl.DataF
 
 def photo_ids(sources: pl.Series) -> pl.Series:
     """A photo's id comes from its URL or path."""
-    return pl.Series(
-        [hashlib.sha256(source.encode()).hexdigest()[:16] for source in sources.to_list()], dtype=pl.String
-    )
+    return pl.Series([content_digest(source.encode()) for source in sources.to_list()], dtype=pl.String)
 
 
 def located(workspace: Workspace, files: pl.Series) -> pl.Series:

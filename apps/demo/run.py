@@ -17,13 +17,13 @@ LABELLED_FACES = 300
 METADATA = "synthetic/yfcc100m_dataset.bz2"
 
 
-def run_demo(path: Path | str, web_faces: int = WEB_FACES, labelled_faces: int = LABELLED_FACES) -> Pipeline:
+def run_demo(path: Path | str) -> Pipeline:
     """Running it again in the same folder goes on from what is there."""
     workspace = Workspace(path)
     if is_new := not (workspace.settings_file.exists() and workspace.read_settings().get("synthetic")):
         require_empty(workspace.root)
     console.print("Drawing a miniature web of synthetic faces, with copies, dead links and other noise.")
-    web = MiniatureWeb.generate(web_faces)
+    web = MiniatureWeb.generate(WEB_FACES)
     with serving(web.files) as services:
         if is_new:
             settings = {
@@ -36,7 +36,7 @@ def run_demo(path: Path | str, web_faces: int = WEB_FACES, labelled_faces: int =
             }
             write_settings(workspace, settings)
         if not workspace.locate(METADATA).exists():
-            write_labelled(workspace.locate("synthetic/labelled"), labelled_faces)
+            write_labelled(workspace.locate("synthetic/labelled"), LABELLED_FACES)
             web.write_metadata(workspace.locate(METADATA))
         # The server has another port each time.
         pipeline = Pipeline(path, [f"fetch.{name}={url}" for name, url in services.items()])

@@ -1,6 +1,5 @@
 """The `dedup` stage: drops what is unreadable or too small, and all but the best copy of each photo."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import polars as pl
 from curate import images, tables
 from curate.dedup import likeness
 from curate.dedup.copies import CopyFinder
+from curate.files import content_digest
 from curate.forgetting import Forgotten
 from curate.ledger import Ledger
 from curate.settings import DedupSettings
@@ -82,7 +82,7 @@ def _facts(path: Path) -> Row:
     # A copy is worth its pixels, and less if it has lost its colour or gained a border.
     pixels = content.size * (picture.width / picture.image.width) ** 2
     return {
-        "content": hashlib.sha256(file).hexdigest()[:16],
+        "content": content_digest(file),
         "photo_width": picture.width,
         "photo_height": picture.height,
         "hash": likeness.photo_hash(content),

@@ -1,6 +1,5 @@
 """Finds the image of each labelled row, and brings it into our frame."""
 
-import hashlib
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from curate.errors import UserError
 from curate.faces.align import CROP, keep_crop
 from curate.faces.extract import find_faces, usable
 from curate.faces.frame import CELEBA
-from curate.files import digest, fanned_out, is_image_name, stamp, walk_images
+from curate.files import content_digest, digest, fanned_out, is_image_name, stamp, walk_images
 from curate.ledger import Ledger
 from curate.settings import AlignSettings
 from curate.stage import Job
@@ -88,5 +87,5 @@ def _crop(workspace: Workspace, store: Path, settings: AlignSettings, path: Path
         return {"reason": str(error)}
     if len(faces) > 1:
         return {"reason": "several_faces"}
-    face_id = hashlib.sha256(np.ascontiguousarray(faces[0].crop).data).hexdigest()[:16]
+    face_id = content_digest(np.asarray(faces[0].crop).tobytes())
     return {"face_id": face_id, **keep_crop(faces[0], picture, fanned_out(store, f"{face_id}.jpg"), workspace)}
