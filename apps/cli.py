@@ -10,7 +10,7 @@ import typer
 
 from apps import summary
 from apps.pipeline import Pipeline
-from apps.settings import Preset
+from apps.presets import Preset
 from apps.stages import STAGES
 from apps.summary import command, show_next
 from curate.errors import UserError
@@ -150,11 +150,11 @@ def predict(
 def export(
     workspace: WorkspacePath,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder.")],
-    format: Literal["folder", "celeba", "webdataset", "manifest"] = "folder",
+    format: Literal["folder", "celeba", "webdataset", "manifest", "onnx"] = "folder",
     share: Annotated[bool, typer.Option("--share", help="Leave out what may not be passed on.")] = False,
     overrides: Overrides = None,
 ) -> None:
-    """Write the web faces with their credits and soft labels."""
+    """Write the web faces with their credits and soft labels, or the model as ONNX."""
     from apps import results
 
     report = results.export(Pipeline(workspace, overrides or []), out, format, share)

@@ -62,10 +62,13 @@ def _torch() -> str:
 
 
 def _backbone() -> str:
-    from learn.backbone import weights_of
+    from apps.settings import resolve
+    from learn.networks import siglip_file, timm_weights
     from learn.settings import BackboneSettings
 
-    return str(weights_of(BackboneSettings().name).locate())
+    timm_weights(BackboneSettings().name)
+    siglip_file(resolve({"sources": ["yfcc"]}).train.backbone, "config.json")
+    return "DINOv2's weights are here, and SigLIP's can be had"
 
 
 def _mongodb() -> str:

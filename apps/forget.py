@@ -35,6 +35,8 @@ def forget(workspace: Workspace, names: Sequence[str]) -> Report:
         forgotten = Forgotten.of(workspace).add([*owners, *photo_ids, *face_ids, *contents], workspace)
 
         shutil.rmtree(workspace.review, ignore_errors=True)
+        for report in workspace.stages.glob("evaluate/*/report.html"):  # It holds pictures of faces.
+            report.unlink()
         for photo_id in photo_ids:
             workspace.download_of(photo_id).unlink(missing_ok=True)
         _scrub_stores(workspace, forgotten, face_ids.to_list())

@@ -7,7 +7,8 @@ from typing import Any
 
 import tomlkit
 
-from apps.settings import Preset, resolve
+from apps.presets import Preset
+from apps.settings import resolve
 from curate.errors import UserError
 from curate.files import require_empty, write_bytes
 from curate.labelled.table import read_label_table
@@ -21,7 +22,10 @@ _EXPLAINED = {
     "labels": ("How many labels may be used, validation included. Unset, all are.", 1627),
     "attributes": ("Unset, they are the label table's columns, or else CelebA's 40.", ["Smiling", "Curly_Hair"]),
     "limit": ("A pilot of this many photos. Raise or remove it to go on from there.", 2000),
-    "preset": ('"fast" keeps the backbone frozen; "default" also tunes it.', "default"),
+    "preset": (
+        '"fast", "default" or "best", by the time that you have; or "paper" for the paper\'s recipe.',
+        "default",
+    ),
 }
 _EXAMPLES = """
 # search.licences = ["by", "by-sa"]

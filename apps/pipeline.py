@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from apps import summary
 from apps.settings import load_settings
-from apps.stages import CURATION, REPEATABLE, STAGES, Call, Output, Uncounted, plan
+from apps.stages import CURATION, REPEATABLE, STAGES, Account, Call, Output, Uncounted, plan
 from curate.errors import UserError, did_you_mean
 from curate.files import digest
 from curate.progress import console
@@ -23,7 +23,7 @@ class Pipeline:
     def __init__(self, workspace: Path | str, overrides: Sequence[str] = ()) -> None:
         self.workspace = Workspace(workspace)
         self.settings = load_settings(self.workspace, overrides)
-        self._fingerprints: dict[object, str] = {}
+        self._fingerprints: dict[object, object] = {}
 
     @property
     def stages(self) -> list[str]:
@@ -56,8 +56,7 @@ class Pipeline:
         """The results that today's settings and inputs lead to."""
         results: dict[str, Result] = {}
         for name, call in self._plan().items():
-            needed = {value.stage for value in call.arguments.values() if isinstance(value, Output)}
-            if needed <= results.keys() and (result := Result.load(self._folder(name, call, results))):
+            if call.needs <= results.keys() and (result := Result.load(self._folder(name, call, results))):
                 results[name] = result
         return results
 
@@ -113,20 +112,26 @@ class Pipeline:
     def _counted(self, value: Any, results: dict[str, Result]) -> object:
         if isinstance(value, Output):
             return results[value.stage].digests[value.name]
-        if isinstance(value, BaseModel):
-            return value.model_dump()
+        if isinstance(value, Account):
+            return [results[value.stage].report.kept, results[value.stage].report.dropped]
         if isinstance(value, tuple):
             return [self._counted(item, results) for item in value]
         if hasattr(value, "fingerprint"):  # It may walk a large folder, so once is enough.
             if value not in self._fingerprints:
                 self._fingerprints[value] = value.fingerprint()
             return self._fingerprints[value]
+        if isinstance(value, BaseModel):
+            return {name: self._counted(item, results) for name, item in value}
         return None if isinstance(value, Uncounted) else value
 
     def _execute(self, name: str, call: Call, folder: Path, results: dict[str, Result]) -> Result:
         def given(value: object) -> object:
             if isinstance(value, Output):
                 return results[value.stage].folder / value.name
+            if isinstance(value, Account):
+                return value.stage, results[value.stage].report
+            if isinstance(value, tuple):
+                return tuple(map(given, value))
             return value.value if isinstance(value, Uncounted) else value
 
         summary.show_start(name)

@@ -1,5 +1,6 @@
 """What a workspace has made, as a dataset to export and a model to predict with."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,16 +8,18 @@ import polars as pl
 
 from apps.pipeline import Pipeline
 from apps.stages import CURATION
-from curate import tables
+from apps.summary import SYNTHETIC
+from curate import images, tables
 from curate.errors import UserError
 from curate.export.dataset import Dataset, attribute_columns, rounded
 from curate.export.write import write_export
-from curate.files import walk_images
+from curate.files import filled_atomically, require_empty, walk_images
 from curate.sources import manifest
 from curate.sources.source import Source
 from curate.spreadsheet import write_csv
 from curate.stage import Report, Result
 
+FACES_TO_CHECK = 8
 _COLUMNS = ["file", *tables.BOX]
 
 
@@ -38,17 +41,39 @@ def web_faces(pipeline: Pipeline, results: dict[str, Result]) -> Dataset:
 
 
 def export(pipeline: Pipeline, out: Path | str, format: str = "folder", share: bool = False) -> Report:
+    if format == "onnx":
+        return _export_model(pipeline, Path(out).absolute())
     results = pipeline.require("align")
     funnel = {name: results[name].report for name in CURATION if name in results}
     dataset = web_faces(pipeline, results)
     return write_export(dataset, Path(out).absolute(), format, share, funnel, pipeline.settings.synthetic)
 
 
+def _export_model(pipeline: Pipeline, out: Path) -> Report:
+    from learn.device import pick_device
+    from learn.faces import as_batch
+    from learn.model import Model
+    from learn.onnx_export import export_onnx
+
+    require_empty(out)
+    results, cpu = pipeline.require("finetune"), pick_device("cpu")
+    model = Model.load(results["finetune"].folder / "model.safetensors", cpu)
+    crops = tables.read(results["split"].folder / "labelled.parquet")["crop"].head(FACES_TO_CHECK)
+    faces = as_batch([images.load(pipeline.workspace.root / crop).pixels for crop in crops], cpu)
+    with filled_atomically(out) as partial:
+        difference = export_onnx(model, faces, partial / "model.onnx")
+        card = Path(__file__).with_name("model_card.md").read_text(encoding="utf-8")
+        (partial / "README.md").write_text(card + pipeline.settings.synthetic * f"\n{SYNTHETIC}\n", encoding="utf-8")
+        (partial / "attributes.json").write_text(json.dumps(model.attributes, indent=1))
+    note = f"On {len(faces)} faces, its probabilities are within {difference:.0e} of torch's in float32."
+    return Report("attributes", len(model.attributes), notes=[note])
+
+
 def predict(pipeline: Pipeline, paths: Sequence[Path | str], aligned: bool = False) -> pl.DataFrame:
     """A row for each face in the given photos and folders, and one with a `reason` for each photo without."""
     from learn import predict as prediction
-    from learn.classifier import Classifier
     from learn.device import pick_device
+    from learn.model import Model
 
     files: list[Path] = []
     for path in map(Path, paths):
@@ -56,7 +81,7 @@ def predict(pipeline: Pipeline, paths: Sequence[Path | str], aligned: bool = Fal
             raise UserError(f"{path} {'holds no photos' if path.exists() else 'does not exist'}.")
         files += found
     settings = pipeline.settings
-    model = Classifier.load(
+    model = Model.load(
         pipeline.require("finetune")["finetune"].folder / "model.safetensors", pick_device(settings.device)
     )
     return prediction.predict(model, files, settings.align, aligned, settings.workers)

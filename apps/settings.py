@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError, field_validator
 
+from apps.presets import PRESETS, Preset
 from curate.errors import UserError, did_you_mean
 from curate.labelled.layout import LabelledSet
 from curate.settings import (
@@ -21,15 +22,7 @@ from curate.settings import (
 )
 from curate.spreadsheet import folded
 from curate.workspace import Workspace
-from learn.settings import FinetuneSettings, LabelSettings, TrainSettings
-
-Preset = Literal["fast", "default"]
-PRESETS: dict[str, dict[str, Any]] = {
-    "fast": {},
-    "default": {
-        "finetune": {"true": {"epochs": 4, "batch_size": 32, "backbone_rate": 2e-5, "rate": 5e-4, "patience": 2}}
-    },
-}
+from learn.settings import FinetuneSettings, LabelSettings, StoppingSchedule, TargetSettings, TrainSettings
 
 
 class Settings(Section):
@@ -53,7 +46,9 @@ class Settings(Section):
     split: SplitSettings = SplitSettings()
     train: TrainSettings = TrainSettings()
     label: LabelSettings = LabelSettings()
+    targets: TargetSettings = TargetSettings()
     finetune: FinetuneSettings = FinetuneSettings()
+    baseline: StoppingSchedule = StoppingSchedule(epochs=20)
 
     @field_validator("sources")
     @classmethod
@@ -77,14 +72,14 @@ def load_settings(workspace: Workspace, overrides: Sequence[str] = ()) -> Settin
     written = workspace.read_settings()
     for override in overrides:
         written = merged(written, _parsed(override))
-    return resolve(written)
+    return resolve(written, workspace)
 
 
-def resolve(written: Mapping[str, Any]) -> Settings:
+def resolve(written: Mapping[str, Any], workspace: Workspace | None = None) -> Settings:
     defaults = Settings(sources=("yfcc",)).model_dump(exclude={"sources"})
     preset = PRESETS.get(str(written.get("preset", defaults["preset"])), {})
     try:
-        return Settings.model_validate(merged(merged(defaults, preset), written))
+        return Settings.model_validate(merged(merged(defaults, preset), written), context=workspace)
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(part for part in problem["loc"] if isinstance(part, str))

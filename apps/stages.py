@@ -21,7 +21,8 @@ LEARNING = {
     "train": "Learn a variational embedding for each attribute.",
     "label": "Give each unlabelled face soft labels.",
     "finetune": "Train a classifier on the soft labels, then on the true ones.",
-    "evaluate": "Score the classifier on the test faces.",
+    "baseline": "Train the same classifier on the true labels alone, to compare with.",
+    "evaluate": "Score both classifiers on the test faces, and write the report.",
 }
 STAGES = CURATION | LEARNING
 # These ask outside services, which may answer differently when a user calls the stage again.
@@ -37,6 +38,13 @@ class Output:
 
 
 @dataclass(frozen=True)
+class Account:
+    """What an earlier stage kept and dropped. The stage is given its name and its report."""
+
+    stage: str
+
+
+@dataclass(frozen=True)
 class Uncounted:
     """An argument that changes how the work is done, but not its result."""
 
@@ -48,6 +56,12 @@ class Call:
         # Named and not imported, so that `status` needs no heavy library.
         self.function, self.arguments = function, arguments
 
+    @property
+    def needs(self) -> set[str]:
+        """The stages whose results it is called with."""
+        groups = (value if isinstance(value, tuple) else (value,) for value in self.arguments.values())
+        return {value.stage for group in groups for value in group if isinstance(value, Output | Account)}
+
 
 def plan(settings: Settings, workspace: Workspace, retry: bool = False) -> dict[str, Call]:
     sources = tuple(Source.named(name, workspace) for name in settings.sources)
@@ -55,6 +69,8 @@ def plan(settings: Settings, workspace: Workspace, retry: bool = False) -> dict[
     forgotten = Forgotten.of(workspace)
     workers, device = Uncounted(settings.workers), Uncounted(settings.device)
     labelled = Output("split", "labelled.parquet")
+    teacher = Output("train", "teacher.safetensors")
+    partner = teacher if settings.finetune.join_teacher else None
     return {
         "queries": Call(
             "curate.queries.expand:expand",
@@ -103,8 +119,8 @@ def plan(settings: Settings, workspace: Workspace, retry: bool = False) -> dict[
         ),
         "train": Call("learn.vcl:train", labelled=labelled, settings=settings.train, seed=settings.seed, device=device),
         "label": Call(
-            "learn.labeler:label",
-            teacher=Output("train", "teacher.safetensors"),
+            "learn.label:label",
+            teacher=teacher,
             labelled=labelled,
             unlabelled=Output("split", "unlabelled.parquet"),
             settings=settings.label,
@@ -114,14 +130,31 @@ def plan(settings: Settings, workspace: Workspace, retry: bool = False) -> dict[
             "learn.finetune:finetune",
             soft_labels=Output("label", "labels.parquet"),
             labelled=labelled,
+            teacher=partner,
+            targets=settings.targets,
             settings=settings.finetune,
             seed=settings.seed,
             device=device,
         ),
+        "baseline": Call(
+            "learn.finetune:baseline",
+            labelled=labelled,
+            teacher=partner,
+            settings=settings.finetune.without_soft_labels(settings.baseline),
+            seed=settings.seed,
+            device=device,
+        ),
         "evaluate": Call(
-            "learn.evaluate:evaluate",
+            "apps.report.stage:evaluate",
             model=Output("finetune", "model.safetensors"),
+            baseline=Output("baseline", "model.safetensors"),
             test=Output("split", "test.parquet"),
+            soft_labels=Output("label", "labels.parquet"),
+            photos=Output("search", "photos.parquet"),
+            faces=Output("align", "faces.parquet"),
+            histories=tuple(Output(stage, "history.json") for stage in ("train", "finetune", "baseline")),
+            funnel=tuple(map(Account, [*CURATION, "split", "label", "finetune"])),
+            synthetic=settings.synthetic,
             device=device,
         ),
     }

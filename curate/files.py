@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from curate.errors import UserError
 
@@ -57,6 +58,17 @@ def written_atomically(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def filled_atomically(folder: Path) -> Iterator[Path]:
+    """Yield a temporary folder whose content moves into `folder` only if the block succeeds."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder.parent, prefix=".export-") as partial:
+        yield Path(partial)
+        folder.mkdir(exist_ok=True)
+        for path in Path(partial).iterdir():
+            path.rename(folder / path.name)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -85,7 +85,7 @@ def pack_labels(values: NDArray[np.float32], attributes: Sequence[str]) -> pl.Se
     return pl.DataFrame(columns, nan_to_null=True).to_struct("labels")
 
 
-def unpack_labels(table: pl.DataFrame) -> tuple[NDArray[np.float32], list[str]]:
+def unpack_labels(table: pl.DataFrame, column: str = "labels") -> tuple[NDArray[np.float32], list[str]]:
     """Probabilities [faces, attributes], NaN where unknown, and the attributes' names."""
-    labels = table["labels"].struct.unnest()
+    labels = table[column].struct.unnest()
     return np.array(labels.to_numpy(), dtype=np.float32, order="C"), labels.columns

@@ -1,45 +1,44 @@
 """A pretrained network that turns a face into a few tokens, each for one region."""
 
-from typing import Any
-
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from curate.errors import UserError, did_you_mean
-from curate.model_files import ModelFile
+from curate.errors import UserError
+from curate.files import digest
 from learn.device import has_fast_bfloat16
+from learn.int8 import has_int8, set_int8
+from learn.networks import Config, load_network
 from learn.settings import BackboneSettings
-
-
-def weights_of(name: str) -> ModelFile:
-    config = timm.get_pretrained_cfg(name) if name in timm.list_pretrained() else None
-    if not config or not config.hf_hub_id:
-        raise UserError(f'timm has no pretrained backbone "{name}". {did_you_mean(name, timm.list_pretrained())}')
-    return ModelFile(config.hf_hub_id, "model.safetensors", local_name=f"{name}.safetensors")
 
 
 class Backbone(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, settings: BackboneSettings, pretrained: bool) -> None:
+    def __init__(self, settings: BackboneSettings, pretrained: bool, config: Config | None = None) -> None:
         super().__init__()
-        self.settings = settings
-        overlay = {"file": str(weights_of(settings.name).locate())} if pretrained else None
-        config = timm.get_pretrained_cfg(settings.name)
-        assert config
-        size: dict[str, Any] = {"img_size": settings.size} if config.fixed_input_size else {}
-        self.network = timm.create_model(
-            settings.name, pretrained, pretrained_cfg_overlay=overlay, num_classes=0, **size
-        )
-        self.register_buffer("mean", torch.tensor(config.mean).view(3, 1, 1))
-        self.register_buffer("std", torch.tensor(config.std).view(3, 1, 1))
-        for module in self.network.modules():
-            if type(module) is nn.Linear:
-                module.__class__ = _PointwiseLinear
-        self.eval()
+        self.settings, self.may_round = settings, True
+        # Names the pretrained weights and their use, also after the file that held them has gone.
+        self.weights = digest(settings.fingerprint())
+        self.network = load_network(settings, pretrained, config)
+        self.register_buffer("mean", torch.tensor(self.network.mean).view(3, 1, 1))
+        self.register_buffer("std", torch.tensor(self.network.std).view(3, 1, 1))
+        self.eval().requires_grad_(False)
+        try:
+            _, self.tokens, self.channels = self(torch.zeros(1, 3, 128, 128)).shape
+        except (RuntimeError, AssertionError) as error:
+            raise UserError(f"{settings.name} cannot take faces of `size` {settings.size}: {error}") from error
+        set_int8(self.network.blocks, settings.int8 and has_int8())
+
+    def use_float32(self) -> None:
+        self.may_round = False
+        set_int8(self.network.blocks, False)
+
+    def unfreeze(self, last_blocks: int) -> None:
+        """With 0, or in a network that is no transformer, all weights may learn."""
+        for part in (self.network.blocks[-last_blocks:] if last_blocks else []) or [self]:
+            part.requires_grad_(True)
 
     def train(self, mode: bool = True) -> "Backbone":
         """Batch statistics stay as pretrained, so that tuning starts from the features that were cached."""
@@ -51,31 +50,20 @@ class Backbone(nn.Module):
         if 0 <= (spare := faces.shape[-1] - size) <= 4:  # Trimming a pixel or two keeps the detail.
             faces = faces[..., spare // 2 : spare // 2 + size, spare // 2 : spare // 2 + size]
         else:
-            faces = F.interpolate(faces, size, mode="bicubic", antialias=True)
-        with torch.autocast(faces.device.type, torch.bfloat16, enabled=has_fast_bfloat16(faces.device)):
-            features = self.network.forward_features((faces - self.mean) / self.std).float()  # type: ignore[operator]
-        whole, plane = self._as_plane(features)
+            faces = F.interpolate(faces, size, mode="bicubic", antialias=spare > 0)
+        is_half = self.may_round and has_fast_bfloat16(faces.device)
+        with torch.autocast(faces.device.type, torch.bfloat16, enabled=is_half):
+            whole, plane = self.network((faces - self.mean) / self.std)
+        first: Tensor = whole.float().unsqueeze(1)
+        if not self.settings.grid:
+            return first
         # As a product of matrices, pooling works for any size on every device.
-        pool = F.adaptive_avg_pool1d(torch.eye(plane.shape[1]), self.settings.grid).to(plane)
-        cells = torch.einsum("bhwc,hi,wj->bijc", plane, pool, pool).flatten(1, 2)
-        return torch.cat([whole.unsqueeze(1), cells], dim=1)
-
-    def _as_plane(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The class token, or else the mean, and the features as [batch, height, width, channels]."""
-        if features.ndim == 3:
-            prefix: int = getattr(self.network, "num_prefix_tokens", 0)
-            side = round((features.shape[1] - prefix) ** 0.5)
-            whole = features[:, 0] if prefix else features.mean(1)
-            return whole, features[:, prefix:].unflatten(1, (side, side))
-        plane = features if getattr(self.network, "output_fmt", "") == "NHWC" else features.permute(0, 2, 3, 1)
-        return plane.mean((1, 2)), plane
+        pool = _pooling(plane.shape[1], self.settings.grid).to(first)
+        return torch.cat([first, torch.einsum("bhwc,hi,wj->bijc", plane.float(), pool, pool).flatten(1, 2)], dim=1)
 
 
-class _PointwiseLinear(nn.Linear):
-    """On a CPU, torch's convolutions use oneDNN, which beats its float32 matrix product on AMD's."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if input.device.type != "cpu" or input.ndim != 3 or torch.is_autocast_enabled("cpu"):
-            return super().forward(input)
-        output = F.conv2d(input.unsqueeze(2).permute(0, 3, 1, 2), self.weight[:, :, None, None], self.bias)
-        return output.permute(0, 2, 3, 1).squeeze(2)
+def _pooling(side: int, grid: int) -> Tensor:
+    """[side, grid]: each cell is the mean of the rows that it overlaps."""
+    rows, cells = torch.arange(side).unsqueeze(1), torch.arange(grid)
+    overlaps = ((rows + 1) * grid > cells * side) & (rows * grid < (cells + 1) * side)
+    return overlaps / overlaps.sum(0)

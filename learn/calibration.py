@@ -1,38 +1,70 @@
-"""Turns the neighbours' vote and the readout's opinion into a probability."""
+"""Turns the evidence about a face into a probability, with two small logistic regressions."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-
-# Where few labels say otherwise, both kinds of evidence count about equally.
-_PRIOR = (1.0, 0.7, 0.0)
-_PRIOR_STRENGTH = 4
+from torch.nn import functional as F
 
 
-def _design(votes: Tensor, logits: Tensor) -> Tensor:
-    return torch.stack([votes, logits, torch.ones_like(votes)], dim=-1)
+class Evidence(NamedTuple):
+    votes: Tensor  # [heads, faces]
+    logits: Tensor  # [heads, faces]
+    outliers: Tensor  # [faces]
+
+    @classmethod
+    def joined(cls, parts: list["Evidence"]) -> "Evidence":
+        return cls(*(torch.cat(column, dim=-1) for column in zip(*parts, strict=True)))
+
+
+class Stacking:
+    """Corrects each attribute's logit [heads, faces] by a scale, a shift and the other attributes' logits.
+
+    Fit it on logits from readouts that did not see the faces: of their own they are too sure.
+    """
+
+    def __init__(self, logits: Tensor, labels: Tensor) -> None:
+        heads, self.usual = len(logits), logits.cpu().mean(1, keepdim=True)
+        self.scale, self.own, self.others = torch.zeros(()), torch.zeros(2, heads, 1), torch.zeros(heads, heads)
+        _fit(lambda: self(logits), labels, [(self.scale, 10), (self.own, 30), (self.others, 400)])
+
+    def __call__(self, logits: Tensor) -> Tensor:
+        unusual = logits.cpu() - self.usual
+        return logits.cpu() * self.scale.exp() + self.own[0] * unusual + self.own[1] + self.others @ unusual
 
 
 class Calibration:
-    """A logistic regression shared by all attributes, since the rare ones have too few positives of their own.
+    """Joins the vote to the logit, and draws an outlier towards the attribute's base rate.
 
-    Fit it on faces that the teacher did not train on: of its own it is too sure.
+    All attributes share its three weights, since a small validation set has few positives of the rare ones.
     """
 
-    def __init__(self, votes: Tensor, logits: Tensor, labels: Tensor) -> None:
-        known = ~labels.isnan().cpu()
-        design, targets = _design(votes, logits).cpu()[known].double(), labels.cpu()[known].double()
-        prior = torch.tensor(_PRIOR, dtype=torch.float64)
-        weights = prior.clone().requires_grad_()
-        optimiser = torch.optim.LBFGS([weights], max_iter=100, line_search_fn="strong_wolfe")
+    def __init__(self, evidence: Evidence, labels: Tensor, base_rates: Tensor) -> None:
+        self.base, self.log_weights = base_rates.logit().unsqueeze(1), torch.zeros(3)
+        _fit(lambda: self._logits(evidence), labels, [(self.log_weights, 2)])
 
-        def loss() -> Tensor:
-            optimiser.zero_grad()
-            fit = torch.nn.functional.binary_cross_entropy_with_logits(design @ weights, targets, reduction="sum")
-            (value := fit + _PRIOR_STRENGTH * (weights - prior).square().sum() / 2).backward()
-            return value.detach()
+    def __call__(self, evidence: Evidence) -> Tensor:
+        return self._logits(evidence).sigmoid()
 
-        optimiser.step(loss)
-        self.weights = weights.detach().float().to(votes.device)
+    def _logits(self, evidence: Evidence) -> Tensor:
+        votes, logits, outliers = (part.cpu() for part in evidence)
+        vote_weight, logit_weight, tolerance = self.log_weights.exp()
+        opinion = vote_weight * votes + logit_weight * logits
+        return torch.lerp(opinion, self.base, outliers.clamp(min=1e-9) ** tolerance)
 
-    def __call__(self, votes: Tensor, logits: Tensor) -> Tensor:
-        return (_design(votes, logits) @ self.weights).sigmoid()
+
+def _fit(logits: Callable[[], Tensor], labels: Tensor, penalties: Sequence[tuple[Tensor, float]]) -> None:
+    """Each weight is held towards 0 by its penalty, so that a few labels cannot move it far."""
+    known, weights = ~labels.isnan().cpu(), [weight.requires_grad_() for weight, _ in penalties]
+    optimiser = torch.optim.LBFGS(weights, max_iter=100, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimiser.zero_grad()
+        fit = F.binary_cross_entropy_with_logits(logits()[known], labels.cpu()[known], reduction="sum")
+        (value := fit + sum(penalty * weight.square().sum() for weight, penalty in penalties)).backward()
+        return value.detach()
+
+    optimiser.step(loss)
+    for weight in weights:
+        weight.requires_grad_(False)

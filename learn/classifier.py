@@ -1,16 +1,11 @@
-"""The attribute classifier, and its file."""
+"""The attribute classifier: a backbone, a place to look for each attribute, and a linear readout."""
 
-import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Self
 
 import torch
-from safetensors import safe_open
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from curate.files import written_atomically
 from curate.progress import progress
 from learn.backbone import Backbone
 from learn.faces import Faces
@@ -21,31 +16,29 @@ FACES_TO_STANDARDISE_ON = 512
 
 
 class Classifier(nn.Module):
-    def __init__(self, attributes: Sequence[str], backbone: Backbone) -> None:
+    def __init__(self, attributes: Sequence[str], backbone: Backbone, readouts: int = 1) -> None:
         super().__init__()
         self.attributes, self.backbone = list(attributes), backbone
         self.is_frozen = True
-        with torch.no_grad():
-            _, tokens, self.channels = backbone(backbone.mean.new_zeros(1, 3, 128, 128)).shape
-        self.pooling = AttributePooling(len(attributes), tokens, self.channels)
-        self.readout = HeadwiseLinear(len(attributes), self.channels, 1, gain=0)
+        self.pooling = AttributePooling(len(attributes), backbone.tokens, backbone.channels)
+        self.readout = HeadwiseLinear(len(attributes), backbone.channels, readouts, gain=0)
 
     @torch.no_grad()
     def start_from(self, faces: Faces) -> None:
         """Begin at these faces' statistics, and by predicting how common each attribute is."""
         rows = torch.arange(min(len(faces), FACES_TO_STANDARDISE_ON))
         self.pooling.standardise_to(torch.cat([faces.tokens(part) for part in rows.split(faces.source.batch_size)]))
-        share = (faces.labels.nansum(0) + 0.5) / ((~faces.labels.isnan()).sum(0) + 1)
-        self.readout.bias.copy_(share.logit().view(-1, 1, 1))
+        self.readout.bias.copy_(faces.base_rates.logit().view(-1, 1, 1))
+
+    @torch.no_grad()
+    def favour_rare_answers(self, base_rates: Tensor, balance: float) -> None:
+        """At 1 it is as if yes and no were equally common. A little raises F1 at a small cost in accuracy."""
+        self.readout.bias.sub_(balance * base_rates.logit().view(-1, 1, 1).to(self.readout.bias))
 
     def logits(self, tokens: Tensor) -> Tensor:
         """[batch, tokens, channels] -> [batch, attributes]"""
         logits: Tensor = self.readout(self.pooling(tokens))
-        return logits.squeeze(-1).T
-
-    def forward(self, faces: Tensor) -> Tensor:
-        """Aligned faces [batch, 3, 128, 128] in 0..1 -> probabilities [batch, attributes]."""
-        return self.logits(self.backbone(faces)).sigmoid()
+        return logits.mean(-1).T
 
     @torch.no_grad()
     def logits_of(self, faces: Faces, activity: str | None = None) -> Tensor:
@@ -61,22 +54,20 @@ class Classifier(nn.Module):
         """What the constructor needs besides the backbone."""
         return {"attributes": self.attributes}
 
-    def save(self, path: Path) -> None:
-        """The file is whole in itself: it holds the backbone's weights and all settings."""
-        about = {
+    def blueprint(self) -> dict[str, Any]:
+        """All but the weights."""
+        return {
             "arguments": self.arguments(),
-            "backbone": self.backbone.settings.model_dump(),
+            "backbone": self.backbone.settings.model_dump(exclude={"file"}),
+            "weights": self.backbone.weights,
+            "config": self.backbone.network.config,
             "frozen": self.is_frozen,
         }
-        tensors = {name: tensor.cpu().contiguous() for name, tensor in self.state_dict().items()}
-        with written_atomically(path) as partial:
-            save_file(tensors, partial, {"facewinnow": json.dumps(about)})
 
     @classmethod
-    def load(cls, path: Path, device: torch.device) -> Self:
-        with safe_open(path, "pt") as file:
-            about = json.loads(file.metadata()["facewinnow"])
-        model = cls(backbone=Backbone(BackboneSettings(**about["backbone"]), pretrained=False), **about["arguments"])
-        model.load_state_dict(load_file(path))
-        model.is_frozen = about["frozen"]
-        return model.to(device).eval()
+    def from_blueprint(cls, blueprint: dict[str, Any]) -> Self:
+        backbone = Backbone(BackboneSettings(**blueprint["backbone"]), pretrained=False, config=blueprint["config"])
+        backbone.weights = blueprint["weights"]
+        model = cls(backbone=backbone, **blueprint["arguments"])
+        model.is_frozen = blueprint["frozen"]
+        return model

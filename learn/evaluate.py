@@ -1,32 +1,40 @@
-"""The `evaluate` stage, the only one that reads the test faces' labels."""
+"""Scores the models on the test faces. Nothing else reads their labels."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from curate import tables
 from curate.spreadsheet import write_csv
-from curate.stage import Job, Report
+from curate.stage import Job
 from learn import metrics
-from learn.classifier import Classifier
 from learn.device import pick_device
-from learn.faces import load_faces
+from learn.model import Model
 
 
-def evaluate(job: Job, model: Path, test: Path, device: str) -> Report:
-    classifier = Classifier.load(model, pick_device(device))
+@dataclass(frozen=True)
+class Evaluation:
+    """Each array is [faces, attributes]."""
+
+    attributes: list[str]
+    labels: NDArray[np.float32]
+    predicted: NDArray[np.float32]
+    baseline: NDArray[np.float32]
+
+
+def evaluate(job: Job, model: Path, baseline: Path, test: Path, device: str) -> Evaluation:
     table = tables.read(test)
-    faces = load_faces(job, table, classifier.backbone, classifier.is_frozen)
-    probabilities = classifier.logits_of(faces, "Testing").sigmoid().numpy()
-    scores = metrics.score(probabilities, faces.labels.numpy(), classifier.attributes)
-    write_csv(
-        job.folder / "scores.csv", scores.columns, scores.with_columns(pl.col(metrics.METRICS).round(4)).iter_rows()
+    labels, attributes = tables.unpack_labels(table)
+    predicted, plain = (
+        Model.load(path, pick_device(device)).probabilities(job, table, "Testing").numpy() for path in (model, baseline)
     )
-    predicted = tables.pack_labels(probabilities, classifier.attributes)
-    tables.write(table.select("face_id", "file", predicted), job.folder / "predictions.parquet")
-
-    share = pl.col("positives") / pl.col("faces")
-    majority = scores.select(pl.max_horizontal(share, 1 - share).fill_nan(None).mean()).item()
-    notes = [f"Always giving the commoner answer would be {majority:.2%} accurate."] if majority else []
-    notes.append(f"Scores for each attribute: {job.workspace.relative(job.folder / 'scores.csv')}")
-    return Report("faces", len(table), notes=notes, metrics=metrics.means(scores))
+    scores = metrics.score(predicted, labels, attributes).with_columns(
+        metrics.score(plain, labels, attributes).select(pl.col(metrics.METRICS).name.prefix("baseline_"))
+    )
+    write_csv(job.folder / "scores.csv", scores.columns, scores.with_columns(pl.col(pl.Float64).round(4)).iter_rows())
+    columns = tables.pack_labels(predicted, attributes), tables.pack_labels(plain, attributes).alias("baseline")
+    tables.write(table.select("face_id", "file", *columns), job.folder / "predictions.parquet")
+    return Evaluation(attributes, labels, predicted, plain)

@@ -10,15 +10,21 @@ import torch
 from torch import Tensor
 
 from curate import images, tables
+from curate.files import require_space
 from curate.images import Pixels
 from curate.progress import progress
 from curate.stage import Job
 from curate.workspace import Workspace
-from learn.augment import augment
+from learn.augment import VIEWS
 from learn.backbone import Backbone
 from learn.feature_cache import FeatureCache
 
-BATCH = {"cpu": 32, "mps": 64, "cuda": 256}
+
+def batch_size(backbone: Backbone) -> int:
+    """For inference. A CPU is fastest while the activations fit its cache."""
+    fitting = 10**8 // (backbone.settings.size**2 * backbone.channels)
+    on_cpu = max(4, min(16, fitting)) if backbone.network.blocks else 16
+    return {"cpu": on_cpu, "mps": 64, "cuda": 256}[backbone.mean.device.type]
 
 
 def as_batch(crops: Sequence[Pixels], device: torch.device) -> Tensor:
@@ -31,18 +37,20 @@ class Tokens(Protocol):
     def __call__(self, crops: Sequence[str], view: int | None = None) -> Tensor:
         """[faces, tokens, channels] of the plain faces, or of view 0 or 1 for training."""
 
+    def pixels(self, crops: Sequence[str]) -> Tensor: ...
+
 
 class LiveTokens:
-    def __init__(self, workspace: Workspace, backbone: Backbone) -> None:
-        self.workspace, self.backbone = workspace, backbone
-        self.batch_size = BATCH[backbone.mean.device.type]
+    def __init__(self, workspace: Workspace, backbone: Backbone, views: str = "gentle") -> None:
+        self.workspace, self.backbone, self.augment = workspace, backbone, VIEWS[views]
+        self.batch_size = batch_size(backbone)
 
     def pixels(self, crops: Sequence[str]) -> Tensor:
         return as_batch([images.load(self.workspace.root / crop).pixels for crop in crops], self.backbone.mean.device)
 
     def __call__(self, crops: Sequence[str], view: int | None = None) -> Tensor:
         faces = self.pixels(crops)
-        tokens: Tensor = self.backbone(faces if view is None else augment(faces))
+        tokens: Tensor = self.backbone(faces if view is None else self.augment(faces))
         return tokens
 
 
@@ -53,11 +61,17 @@ class CachedTokens:
 
     def __init__(self, job: Job, backbone: Backbone) -> None:
         self.live = LiveTokens(job.workspace, backbone)
-        self.cache = FeatureCache(job.store("features", backbone.settings.model_dump()))
+        self.folder = job.store("features", backbone.weights)
+        self.cache = FeatureCache(self.folder)
+
+    def pixels(self, crops: Sequence[str]) -> Tensor:
+        return self.live.pixels(crops)
 
     @torch.no_grad()
     def prepare(self, crops: Sequence[str], mirrored: bool = False) -> None:
         missing = self.cache.missing(crops, mirrored)
+        size = 2 * len(missing) * self.live.backbone.tokens * self.live.backbone.channels
+        require_space(self.folder, size, "Keeping the backbone's features", "lower the backbone's `grid`")
         with progress("Computing features", len(missing), "faces") as advance:
             for start in range(0, len(missing), self.live.batch_size):
                 faces = self.live.pixels(batch := missing[start : start + self.live.batch_size])
@@ -68,7 +82,7 @@ class CachedTokens:
     def __call__(self, crops: Sequence[str], view: int | None = None) -> Tensor:
         backbone = self.live.backbone
         tokens = torch.from_numpy(self.cache.get(crops, mirrored=view == 1)).to(backbone.mean.device)
-        return tokens.float().view(len(crops), 1 + backbone.settings.grid**2, -1)
+        return tokens.float().view(len(crops), backbone.tokens, backbone.channels)
 
 
 @dataclass(frozen=True)
@@ -77,7 +91,17 @@ class Faces:
 
     crops: list[str]
     labels: Tensor  # [faces, attributes]
+    weights: Tensor  # [faces, attributes or 1]
     source: Tokens
+
+    @property
+    def base_rates(self) -> Tensor:
+        """How common each attribute is; never quite 0 or 1."""
+        return (self.labels.nansum(0) + 0.5) / ((~self.labels.isnan()).sum(0) + 1)
+
+    def pixels(self, rows: Tensor) -> Iterator[Tensor]:
+        for part in rows.split(16):
+            yield self.source.pixels([self.crops[row] for row in part.tolist()])
 
     def __len__(self) -> int:
         return len(self.crops)
@@ -90,12 +114,21 @@ class Faces:
         return map(self.tokens, torch.arange(len(self)).split(self.source.batch_size) if self.crops else ())
 
 
-def load_faces(job: Job, table: pl.DataFrame, backbone: Backbone, frozen: bool, views: int = 1) -> Faces:
+def load_faces(
+    job: Job, table: pl.DataFrame, backbone: Backbone, frozen: bool, mirrored: bool = False, views: str = "gentle"
+) -> Faces:
+    """The views for training are `views` of the pixels or, if `frozen`, the face and its `mirrored` self."""
     crops = table["crop"].to_list()
     labels = torch.from_numpy(tables.unpack_labels(table)[0]) if "labels" in table else torch.empty(len(crops), 0)
+    weights = (
+        torch.from_numpy(tables.unpack_labels(table, "weights")[0])
+        if "weights" in table
+        else labels.new_ones(len(crops), 1)
+    )
     if not frozen:
-        return Faces(crops, labels, LiveTokens(job.workspace, backbone))
+        return Faces(crops, labels, weights, LiveTokens(job.workspace, backbone, views))
     source = CachedTokens(job, backbone)
-    for view in range(views):
-        source.prepare(crops, mirrored=view == 1)
-    return Faces(crops, labels, source)
+    source.prepare(crops)
+    if mirrored:
+        source.prepare(crops, mirrored=True)
+    return Faces(crops, labels, weights, source)

@@ -1,4 +1,4 @@
-"""The `finetune` stage: a fresh network learns the soft labels, then the true ones."""
+"""The `finetune` stage: a fresh network learns the soft labels, then the true ones. `baseline` has only the latter."""
 
 import json
 from dataclasses import asdict
@@ -17,46 +17,81 @@ from learn.device import pick_device
 from learn.faces import Faces, load_faces
 from learn.fit import History, Trainer
 from learn.losses import cross_entropy
-from learn.settings import FinetuneSettings
+from learn.model import Model
+from learn.settings import FinetuneSettings, TargetSettings
+from learn.targets import soft_targets
+from learn.vcl import Teacher
 
 
-def finetune(job: Job, soft_labels: Path, labelled: Path, settings: FinetuneSettings, seed: int, device: str) -> Report:
-    known, soft = tables.read(labelled), tables.read(soft_labels)
+def finetune(
+    job: Job,
+    soft_labels: Path,
+    labelled: Path,
+    teacher: Path | None,
+    targets: TargetSettings,
+    settings: FinetuneSettings,
+    seed: int,
+    device: str,
+) -> Report:
+    soft = soft_targets(tables.read(soft_labels), targets)
+    tables.write(soft, job.folder / "targets.parquet")
+    report = _train(job, tables.read(labelled), soft.filter(tables.IS_KEPT), teacher, settings, seed, device)
+    report.dropped = tables.count_reasons(soft)
+    return report
+
+
+def baseline(
+    job: Job, labelled: Path, teacher: Path | None, settings: FinetuneSettings, seed: int, device: str
+) -> Report:
+    return _train(job, tables.read(labelled), pl.DataFrame(), teacher, settings, seed, device)
+
+
+def _train(
+    job: Job,
+    known: pl.DataFrame,
+    soft: pl.DataFrame,
+    teacher: Path | None,
+    settings: FinetuneSettings,
+    seed: int,
+    device: str,
+) -> Report:
     training, validation = (known.filter(pl.col("role") == role) for role in (TRAIN, VALIDATION))
     torch.manual_seed(seed)
     backbone = Backbone(settings.backbone, pretrained=True)
-    model = Classifier(tables.unpack_labels(known)[1], backbone).to(pick_device(device))
-    model.start_from(load_faces(job, training, backbone, frozen=True))
+    student = Classifier(tables.unpack_labels(known)[1], backbone).to(pick_device(device))
+    student.start_from(labelled := load_faces(job, training, backbone, frozen=True))
 
     histories, notes = {}, []
-    # Mirroring every web face would double the cost of the cached features.
-    for name, table, schedule, views in (("soft", soft, settings.soft, 1), ("true", training, settings.true, 2)):
+    steps = {"probe": (training, settings.probe), "soft": (soft, settings.soft), "true": (training, settings.true)}
+    for name, (table, schedule) in steps.items():
         if table.is_empty() or not schedule.epochs:
             continue
-        frozen = model.is_frozen and not schedule.backbone_rate
-        faces, held_back = (
-            load_faces(job, table, backbone, frozen, views),
-            load_faces(job, validation, backbone, frozen),
-        )
-        trainer = Trainer(model, schedule, seed, job.scratch / f"{name}.safetensors")
-        history = _adapt(trainer, f"Learning the {name} labels", faces, held_back, views)
+        frozen = student.is_frozen and not schedule.backbone_rate
+        mirrored = name == "true"  # Mirroring every web face would double the cost of the cached features.
+        faces = load_faces(job, table, backbone, frozen, mirrored, schedule.views)
+        trainer = Trainer(student, schedule, seed, job.scratch / f"{name}.safetensors")
+        history = _adapt(trainer, name, faces, load_faces(job, validation, backbone, frozen), views=1 + mirrored)
         histories[name] = asdict(history)
         notes.append(
-            f"{len(table):,} faces with {name} labels: epoch {history.best_epoch} of {len(history.training)} "
+            f"Step `{name}`, {len(table):,} faces: epoch {history.best_epoch} of {len(history.training)} "
             f"was best, with a validation loss of {min(history.validation):.4f}."
         )
-    model.save(job.folder / "model.safetensors")
+    members = [student, Teacher.load(teacher, pick_device(device)).as_classifier()] if teacher else [student]
+    for member in members:
+        member.favour_rare_answers(labelled.base_rates, settings.balance)
+    Model(members).save(job.folder / "model.safetensors")
     (job.folder / "history.json").write_text(json.dumps(histories))
     return Report("faces", len(soft) + len(training), notes=notes)
 
 
-def _adapt(trainer: Trainer, activity: str, faces: Faces, validation: Faces, views: int) -> History:
+def _adapt(trainer: Trainer, step: str, faces: Faces, validation: Faces, views: int) -> History:
     model = trainer.model
 
     def loss(rows: Tensor) -> Tensor:
         logits = model.logits(faces.tokens(rows, view=int(torch.randint(views, ()))))
-        return cross_entropy(logits, faces.labels[rows].to(logits.device))
+        return cross_entropy(logits, faces.labels[rows].to(logits.device), faces.weights[rows].to(logits.device))
 
-    return trainer.fit(
-        activity, len(faces), loss, lambda: cross_entropy(model.logits_of(validation), validation.labels).item()
-    )
+    def validate() -> float:
+        return cross_entropy(model.logits_of(validation), validation.labels).item()
+
+    return trainer.fit(f"Step `{step}`", len(faces), loss, validate)

@@ -21,7 +21,8 @@ from learn.settings import Schedule, StoppingSchedule
 # An epoch passes over a small set several times, so that one schedule suits 100 labels and 100,000.
 FEWEST_STEPS_PER_EPOCH = 20
 SECONDS_BETWEEN_CHECKPOINTS = 60
-WARM_UP = 0.1
+MOMENTUM = 0.9
+LONGEST_SGD_GRADIENT = 10
 
 
 @dataclass
@@ -40,7 +41,9 @@ class History:
 class Trainer:
     def __init__(self, model: Classifier, schedule: Schedule, seed: int, checkpoint: Path) -> None:
         self.model, self.schedule, self.seed, self.checkpoint = model, schedule, seed, checkpoint
-        model.backbone.requires_grad_(schedule.backbone_rate > 0)
+        model.backbone.requires_grad_(False)
+        if schedule.backbone_rate:
+            model.backbone.unfreeze(schedule.tuned_blocks)
         self.trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         self.rates = [
             schedule.backbone_rate if name.startswith("backbone.") else schedule.rate for name in self.trained
@@ -49,7 +52,11 @@ class Trainer:
             {"params": [weight], "weight_decay": 0 if weight.ndim < 2 or "bias" in name else schedule.weight_decay}
             for name, weight in self.trained.items()
         ]
-        self.optimiser = torch.optim.AdamW(groups, fused=True)
+        self.optimiser = (
+            torch.optim.SGD(groups, momentum=MOMENTUM)
+            if schedule.optimiser == "sgd"
+            else torch.optim.AdamW(groups, fused=True)
+        )
         self.history = History()
         self.best: dict[str, Tensor] = {}
 
@@ -94,10 +101,11 @@ class Trainer:
     def _step(self, loss: Callable[[Tensor], Tensor], rows: Tensor, done: float) -> float:
         # Seeded by its number, a step draws the same whether or not the run was resumed.
         torch.manual_seed(self._seed(self.history.step))
+        warm_up = self.schedule.warm_up
         factor = (
-            0.04 + 0.96 * done / WARM_UP
-            if done < WARM_UP
-            else math.cos((done - WARM_UP) / (1 - WARM_UP) * math.pi / 2) ** 2
+            0.04 + 0.96 * done / warm_up
+            if done < warm_up
+            else math.cos((done - warm_up) / (1 - warm_up) * math.pi / 2) ** 2
         )
         for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
             group["lr"] = rate * factor
@@ -108,6 +116,8 @@ class Trainer:
             raise UserError(
                 f"The loss became {value.item()} at step {self.history.step}. Lower `rate` or `backbone_rate`."
             )
+        if self.schedule.optimiser == "sgd":  # Unlike AdamW's, its steps have no bound of their own.
+            torch.nn.utils.clip_grad_norm_(self.trained.values(), LONGEST_SGD_GRADIENT)
         self.optimiser.step()
         return value.item()
 

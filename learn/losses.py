@@ -26,8 +26,8 @@ def divergence_from_normal(p: Gaussian) -> Tensor:
     return divergence(p, Gaussian(zero, zero))
 
 
-def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+def cross_entropy(logits: Tensor, targets: Tensor, weights: Tensor | float = 1) -> Tensor:
     """Binary cross-entropy against true or soft labels, averaged over the known ones."""
     known = ~targets.isnan()
     losses = F.binary_cross_entropy_with_logits(logits, targets.nan_to_num(), reduction="none")
-    return (losses * known).sum() / known.sum().clamp(min=1)
+    return (losses * known * weights).sum() / known.sum().clamp(min=1)

@@ -14,6 +14,9 @@ class Neighbours(NamedTuple):
     rows: Tensor
     distances: Tensor
 
+    def first(self, k: int) -> "Neighbours":
+        return Neighbours(self.rows[..., :k], self.distances[..., :k])
+
 
 def nearest(queries: Tensor, references: Tensor, known: Tensor, k: int) -> Neighbours:
     """Squared distances between unit vectors [heads, faces, dim], to the references whose label is `known`."""

@@ -13,26 +13,26 @@ from curate.faces.extract import find_faces, usable
 from curate.images import Pixels
 from curate.settings import AlignSettings
 from curate.tables import BOX, Row, pack_labels
-from learn.classifier import Classifier
-from learn.faces import BATCH, as_batch
+from learn.faces import as_batch, batch_size
+from learn.model import Model
 
 _SCHEMA = {"file": pl.String, **dict.fromkeys(BOX, pl.Int32), "reason": pl.String}
 
 
 @torch.no_grad()
 def predict(
-    model: Classifier, files: Sequence[Path], settings: AlignSettings, aligned: bool, workers: int | None
+    model: Model, files: Sequence[Path], settings: AlignSettings, aligned: bool, workers: int | None
 ) -> pl.DataFrame:
     """`file`, box and `labels` of each face. A file without any face has one row, with the `reason`."""
-    device = model.backbone.mean.device
+    device, at_once = model.device, min(batch_size(member.backbone) for member in model.members)
     rows: list[Row] = []
     probabilities = [torch.empty(0, len(model.attributes))]
     function = partial(_faces_in, settings, aligned)
     for found in map_shards(function, list(files), workers=workers, activity="Predicting", unit="photos"):
         rows += [row for row, _ in found]
         crops = [crop for _, crop in found if crop is not None]
-        for start in range(0, len(crops), BATCH[device.type]):
-            probabilities.append(model(as_batch(crops[start : start + BATCH[device.type]], device)).cpu())
+        for start in range(0, len(crops), at_once):
+            probabilities.append(model(as_batch(crops[start : start + at_once], device)).cpu())
     labels = torch.full((len(rows), len(model.attributes)), torch.nan)
     labels[torch.tensor([not row["reason"] for row in rows], dtype=torch.bool)] = torch.cat(probabilities)
     return pl.DataFrame(rows, schema=_SCHEMA).with_columns(pack_labels(labels.numpy(), model.attributes))

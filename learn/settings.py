@@ -1,16 +1,43 @@
 """Settings of the learning stages. docs/settings.md explains each."""
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+)
 
-from curate.settings import Section
+from curate.files import named_stamp
+from curate.settings import Section, Share
 
 
 class BackboneSettings(Section):
     name: str = "vit_small_patch14_dinov2.lvd142m"
+    file: str = ""
     size: Annotated[int, Field(ge=32, le=512)] = 126
-    grid: Annotated[int, Field(ge=1, le=16)] = 4
+    grid: Annotated[int, Field(ge=0, le=16)] = 4
+    depth: NonNegativeInt = 0
+    int8: bool = False
+
+    @field_validator("file")
+    @classmethod
+    def _located(cls, file: str, info: ValidationInfo) -> str:
+        return str(info.context.locate(file)) if file and info.context else file
+
+    @property
+    def is_siglip(self) -> bool:
+        """timm's own SigLIPs have names such as vit_base_patch16_siglip_224."""
+        return self.name.rpartition("/")[2].lower().startswith("siglip")
+
+    def fingerprint(self) -> dict[str, Any]:
+        weights = Path(self.file, "model.safetensors") if self.is_siglip else Path(self.file)
+        return {**self.model_dump(), "file": self.file and named_stamp(weights)}
 
 
 class Schedule(Section):
@@ -18,9 +45,13 @@ class Schedule(Section):
 
     epochs: NonNegativeInt = 15
     batch_size: PositiveInt = 64
+    optimiser: Literal["adamw", "sgd"] = "adamw"
     rate: PositiveFloat = 2e-3
     backbone_rate: NonNegativeFloat = 0
+    tuned_blocks: NonNegativeInt = 0
     weight_decay: NonNegativeFloat = 0.1
+    warm_up: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    views: Literal["gentle", "paper"] = "gentle"
 
 
 class StoppingSchedule(Schedule):
@@ -32,6 +63,7 @@ class TrainSettings(Schedule):
     dimensions: PositiveInt = 128
     scale: PositiveFloat = 8
     margin: NonNegativeFloat = 0.35
+    readout: NonNegativeFloat = 1
 
 
 class LabelSettings(Section):
@@ -40,7 +72,20 @@ class LabelSettings(Section):
     hard: bool = False
 
 
+class TargetSettings(Section):
+    max_outlier: Share = 0.9
+    discount_outliers: bool = True
+    weights: dict[str, NonNegativeFloat] = Field(default={})
+    thresholds: dict[str, Annotated[float, Field(ge=0.5, le=1)]] = Field(default={})
+
+
 class FinetuneSettings(Section):
     backbone: BackboneSettings = BackboneSettings()
+    probe: StoppingSchedule = StoppingSchedule(epochs=0)
     soft: StoppingSchedule = StoppingSchedule(epochs=3, rate=3e-3)
     true: StoppingSchedule = StoppingSchedule(epochs=12, rate=1e-3)
+    balance: Share = 0.1
+    join_teacher: bool = False
+
+    def without_soft_labels(self, true: StoppingSchedule) -> "FinetuneSettings":
+        return self.model_copy(update={"soft": StoppingSchedule(epochs=0), "true": true})

@@ -1,8 +1,10 @@
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 from apps.demo.run import run_demo
 from curate.errors import UserError
@@ -44,3 +46,15 @@ def demo(tmp_path_factory):
 @pytest.fixture
 def demo_copy(demo, tmp_path):
     return Path(shutil.copytree(demo.workspace.root, tmp_path / "copy"))
+
+
+@pytest.fixture
+def page():
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium on PATH")
+    with sync_playwright() as playwright:
+        playwright.selectors.set_test_id_attribute("data-cy")
+        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1500, "height": 950})
+        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+        page.set_default_timeout(60_000)
+        yield page

@@ -28,6 +28,15 @@ def photo_folder(folder, seeds):
     return folder
 
 
+def tiny_siglip(folder):
+    """An untrained SigLIP, saved as the hub has them."""
+    from transformers import SiglipConfig, SiglipModel
+
+    tower = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    SiglipModel(SiglipConfig(text_config=tower, vision_config={**tower, "image_size": 64})).save_pretrained(folder)
+    return folder
+
+
 def write_lines(path, lines):
     path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     return path

@@ -31,6 +31,7 @@ def run_demo(path: Path | str) -> Pipeline:
                 "labelled": "synthetic/labelled/labels.csv",
                 "preset": "fast",
                 "synthetic": True,
+                "queries": {"conceptnet": "", "wiktionary": ""},
                 "fetch": services,
                 "align": {"detector": _available_detector()},
             }

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import polars as pl
 
@@ -11,7 +10,7 @@ from curate.export.card import write_card
 from curate.export.celeba import write_celeba
 from curate.export.dataset import IS_ON_THE_WEB, Dataset, may_share
 from curate.export.formats import write_folder, write_manifest, write_webdataset
-from curate.files import require_empty, require_space
+from curate.files import filled_atomically, require_empty, require_space
 from curate.sources.source import MANIFEST
 from curate.stage import Report
 
@@ -48,14 +47,10 @@ def write_export(
         out.parent, has_pixels * len(dataset.faces) * USUAL_BYTES_PER_FACE, "The export", "choose another disk"
     )
 
-    with TemporaryDirectory(dir=out.parent, prefix=".export-") as scratch:
-        (partial := Path(scratch, "export")).mkdir()
+    with filled_atomically(out) as partial:
         WRITERS[format](dataset, partial)
         if len(withheld.faces):
             write_manifest(withheld, partial / WITHHELD)
         write_card(dataset, funnel, sharing, synthetic, partial / "README.md")
-        out.mkdir(exist_ok=True)
-        for path in partial.iterdir():
-            path.rename(out / path.name)
     left_out = total - len(dataset.faces)
     return Report("faces", len(dataset.faces), {"not_shareable": left_out} if left_out else {}, [sharing])

@@ -9,6 +9,7 @@ from curate.files import digest
 from curate.settings import SplitSettings
 
 TRAIN, VALIDATION, TEST, UNLABELLED, UNUSED = "train", "validation", "test", "unlabelled", "unused"
+WEB = "web"
 
 
 def assign_roles(

@@ -11,12 +11,11 @@ from curate.errors import UserError
 from curate.faces.align import CROP
 from curate.labelled.crops import comparable_name, crop_images, locate_images
 from curate.labelled.layout import LabelledSet
-from curate.labelled.roles import TEST, TRAIN, UNLABELLED, UNUSED, VALIDATION, assign_roles
+from curate.labelled.roles import TEST, TRAIN, UNLABELLED, UNUSED, VALIDATION, WEB, assign_roles
 from curate.labelled.table import LabelTable, read_identities, read_label_table, read_partition
 from curate.settings import AlignSettings, SplitSettings
 from curate.stage import Job, Report
 
-WEB = "web"
 FEWEST = {TRAIN: 10, VALIDATION: 2, TEST: 1}
 _ROLE = pl.col("role")
 

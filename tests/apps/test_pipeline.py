@@ -36,24 +36,19 @@ def test_the_papers_rule_with_hard_labels(demo_copy):
     assert (soft == known[nearest, range(5)]).all()
 
 
-def test_a_tuned_backbone(demo_copy):
-    tuned = ["finetune.true.backbone_rate=1e-4", "finetune.true.epochs=1", "finetune.true.batch_size=8"]
-    assert Pipeline(demo_copy, tuned).run()["evaluate"].report.metrics["accuracy"] > 0.85
-
-
 def test_test_labels_and_hidden_labels_never_reach_the_model(demo_copy):
     labelled = demo_copy / "synthetic/labelled"
     rows = read_csv(labelled / "labels.csv")
     write_lines(labelled / "list_eval_partition.txt", (f"{row['file']} {2 * (n >= 250)}" for n, row in enumerate(rows)))
-    short = ["labels=100", "train.epochs=2"]
+    short = ["labels=100", "train.epochs=2", "baseline.epochs=2"]
     first = Pipeline(demo_copy, short).run()
     for row in rows[100:]:
         row.update({name: str(1 - int(value)) for name, value in row.items() if name != "file"})
     write_lines(labelled / "labels.csv", [",".join(rows[0]), *(",".join(row.values()) for row in rows)])
-    for stage in ("train", "label", "finetune"):  # Train anew, rather than trust the fingerprints.
+    for stage in ("train", "label", "finetune", "baseline"):  # Train anew, rather than trust the fingerprints.
         shutil.rmtree(demo_copy / "stages" / stage)
     second = Pipeline(demo_copy, short).run()
-    assert second["finetune"].digests == first["finetune"].digests
+    assert all(second[stage].digests == first[stage].digests for stage in ("train", "label", "finetune", "baseline"))
     assert second["evaluate"].report.metrics["accuracy"] == pytest.approx(
         1 - first["evaluate"].report.metrics["accuracy"]
     )

@@ -1,7 +1,5 @@
 """The real App, on a real MongoDB, in Chromium."""
 
-import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -10,7 +8,7 @@ import time
 import psutil
 import pymongo
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from apps.pipeline import Pipeline
 from apps.results import web_faces
@@ -19,18 +17,6 @@ from apps.review.session import open_review
 from curate import tables
 from curate.errors import UserError
 from tests.apps.test_cli import COMMAND
-
-
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium on PATH")
-    with sync_playwright() as playwright:
-        playwright.selectors.set_test_id_attribute("data-cy")
-        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1500, "height": 950})
-        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
-        page.set_default_timeout(60_000)
-        yield page
 
 
 def alive(processes):

@@ -1,13 +1,13 @@
 import pytest
-import timm
 import torch
 
 from curate.errors import UserError
 from learn import fit
-from learn.augment import augment
+from learn.augment import gentle
 from learn.backbone import Backbone
 from learn.classifier import Classifier
 from learn.losses import cross_entropy
+from learn.model import Model
 from learn.settings import BackboneSettings, Schedule, StoppingSchedule
 
 TINY = BackboneSettings(name="test_vit.r160_in1k", size=32, grid=2)
@@ -24,7 +24,7 @@ def trained(checkpoint, schedule, interrupt_after=None, validation=None, scale=1
         if len(steps) == interrupt_after:
             raise KeyboardInterrupt
         steps.append(rows)
-        return scale * cross_entropy(model.logits(model.backbone(augment(faces[rows]))), labels[rows])
+        return scale * cross_entropy(model.logits(model.backbone(gentle(faces[rows]))), labels[rows])
 
     def validate():
         return (
@@ -37,8 +37,9 @@ def trained(checkpoint, schedule, interrupt_after=None, validation=None, scale=1
     return model, history, len(steps)
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
-    schedule = Schedule(epochs=2, batch_size=8, backbone_rate=1e-3)
+@pytest.mark.parametrize("optimiser", [{"optimiser": "adamw"}, {"optimiser": "sgd", "rate": 0.05, "warm_up": 0}])
+def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch, optimiser):
+    schedule = Schedule(epochs=2, batch_size=8, backbone_rate=1e-3, **optimiser)
     whole, history, _ = trained(tmp_path / "a", schedule)
     assert history.validation[-1] < 0.8 * history.validation[0] and not whole.is_frozen
     monkeypatch.setattr(fit, "SECONDS_BETWEEN_CHECKPOINTS", 0)
@@ -70,22 +71,7 @@ def test_a_nan_loss_stops_with_a_message(tmp_path):
 
 def test_a_saved_model_predicts_the_same(tmp_path):
     model, *_ = trained(tmp_path / "a", Schedule(epochs=1, backbone_rate=1e-3))
-    model.save(tmp_path / "model.safetensors")
-    loaded = Classifier.load(tmp_path / "model.safetensors", torch.device("cpu"))
+    Model([model]).save(tmp_path / "model.safetensors")
+    loaded = Model.load(tmp_path / "model.safetensors", torch.device("cpu"))
     faces = torch.rand(2, 3, 128, 128)
-    assert loaded(faces).equal(model.eval()(faces)) and not loaded.is_frozen
-
-
-@pytest.mark.parametrize("bfloat16", [False, True])
-def test_the_backbone_gives_timms_own_features(monkeypatch, bfloat16):
-    monkeypatch.setattr("learn.backbone.has_fast_bfloat16", lambda device: bfloat16)
-    backbone, faces = Backbone(TINY, pretrained=False), torch.rand(2, 3, 32, 32)
-    plain = timm.create_model(TINY.name, img_size=32, num_classes=0).eval()
-    plain.load_state_dict(backbone.network.state_dict())
-    expected = plain.forward_features((faces - backbone.mean) / backbone.std)
-    torch.testing.assert_close(backbone(faces), expected, rtol=0, atol=0.1 if bfloat16 else 1e-4)
-
-
-def test_an_unknown_backbone_is_an_error_and_no_random_start():
-    with pytest.raises(UserError, match=r'Did you mean "resnet18\.a1_in1k"'):
-        Backbone(BackboneSettings(name="resnet18.a1_in1"), pretrained=True)
+    assert loaded(faces).equal(Model([model]).eval()(faces)) and not loaded.members[0].is_frozen

@@ -1,12 +1,20 @@
 import math
+from random import Random
 
+import numpy as np
 import pytest
 import torch
 from torch.nn.functional import normalize
 
+from apps.demo.drawing import draw_scene
+from curate import tables
+from curate.stage import Job
 from learn import neighbours
-from learn.calibration import Calibration
+from learn.calibration import Calibration, Evidence, Stacking
 from learn.device import pick_device
+from learn.faces import as_batch, load_faces
+from learn.labeler import Labeler
+from learn.vcl import Teacher
 
 DEVICES = sorted({"cpu", pick_device().type})
 
@@ -31,16 +39,37 @@ def test_the_vote_against_a_slow_obvious_one(monkeypatch, device, k):
             assert found.rows[head, face, : len(nearest)].tolist() == [row for _, row in nearest]
 
 
-def test_calibration_recovers_the_true_probability():
+def test_calibration_recovers_the_true_probability_of_outliers_too():
     torch.manual_seed(0)
-    votes, logits = torch.rand(4, 5000) * 2 - 1, 3 * torch.randn(4, 5000)
-    truth = (2 * votes + 0.3 * logits - 0.5).sigmoid()
+    evidence = Evidence(torch.rand(4, 9000) * 2 - 1, 3 * torch.randn(4, 9000), torch.rand(9000))
+    base_rates = torch.tensor([0.05, 0.2, 0.5, 0.8])
+    opinion = 2 * evidence.votes + 0.3 * evidence.logits
+    truth = opinion.lerp(base_rates.logit()[:, None], evidence.outliers**2).sigmoid()
     labels = truth.bernoulli()
     labels[0, :1000] = math.nan
-    assert (Calibration(votes, logits, labels)(votes, logits) - truth).abs().max() < 0.03
+    assert (Calibration(evidence, labels, base_rates)(evidence) - truth).abs().max() < 0.03
+
+
+def test_stacking_mends_one_attributes_scale_and_borrows_from_another():
+    torch.manual_seed(0)
+    logits = 2 * torch.randn(2, 20_000)
+    truth = torch.stack([0.5 * logits[0] - 1, logits[1] + 0.5 * logits[0]]).sigmoid()
+    assert (Stacking(logits, truth.bernoulli())(logits).sigmoid() - truth).abs().mean() < 0.015
 
 
 def test_calibration_on_a_few_easy_faces_stays_modest():
     votes = torch.tensor([[-1.0, 1.0]])
-    calibrate = Calibration(votes, votes, torch.tensor([[0.0, 1.0]]))
-    assert 0.7 < calibrate(votes, votes)[0, 1] < 0.95
+    evidence = Evidence(votes, votes, torch.zeros(2))
+    assert 0.7 < Calibration(evidence, torch.tensor([[0.0, 1.0]]), torch.tensor([0.5]))(evidence)[0, 1] < 0.97
+
+
+def test_things_that_are_no_faces_are_outliers_with_little_confidence(demo):
+    results = demo.current()
+    job, known = Job(demo.workspace, results["label"].folder), tables.read(results["split"].folder / "labelled.parquet")
+    teacher = Teacher.load(results["train"].folder / "teacher.safetensors", torch.device("cpu"))
+    faces = [load_faces(job, known.filter(role=role), teacher.backbone, True) for role in ("train", "validation")]
+    labeler = Labeler(teacher, *faces, demo.settings.label)
+    scenes = as_batch([np.asarray(draw_scene(Random(seed), 128, 128)) for seed in range(10)], "cpu")
+    usual, strange = labeler(next(faces[1].batches())), labeler(teacher.backbone(scenes))
+    assert usual.outliers.mean() < 0.1 and strange.outliers.min() > 0.5
+    assert (strange.probabilities - 0.5).abs().mean() < 0.6 * (usual.probabilities - 0.5).abs().mean()

@@ -29,3 +29,20 @@ def test_undefined_scores_are_left_out_of_the_mean():
     assert metrics.means(scores) == pytest.approx(
         {"accuracy": 0.75, "balanced_accuracy": 0.5, "f1": 2 / 3, "average_precision": 1}
     )
+
+
+def test_trust_tells_calibrated_from_overconfident():
+    random = np.random.default_rng(0)
+    truth = random.random((20_000, 2), dtype=np.float32)
+    labels = np.float32(random.random(truth.shape) < truth)
+    labels[:100] = np.nan
+    honest, boastful = (metrics.trust(given, labels) for given in (truth, truth.round()))
+    assert honest["calibration_error"] < 0.01 and honest["auroc"] == pytest.approx(13 / 18, abs=0.01)
+    assert boastful == pytest.approx({"calibration_error": 0.25, "auroc": 0.5}, abs=0.01)
+
+
+def test_a_subgroup_is_scored_on_the_other_attributes():
+    labels = np.float32([[1, 1], [1, 0], [0, 1], [0, np.nan]])
+    given = np.float32([[0, 0], [0, 0], [1, 1], [1, 1]])
+    groups = metrics.by_subgroup(given, labels, ["Male", "Hat"]).filter(attribute="Male").drop("attribute")
+    assert groups.rows() == [(True, 2, 0.5, 1, 0), (False, 2, 0, 0, None)]
