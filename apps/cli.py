@@ -117,11 +117,11 @@ def review(
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Else 5151, or any free one.")] = None,
     overrides: Overrides = None,
 ) -> None:
-    """Look through the faces and their soft labels in FiftyOne."""
+    """Check the faces and their soft labels in FiftyOne, and correct them."""
     from apps.review.session import review_until_interrupted
 
     review_until_interrupted(Pipeline(workspace, overrides or []), port)
-    show_next(command("export", workspace, "OUT"))
+    show_next(command("run", workspace), command("label", workspace) + "  # to relabel with the verdicts first")
 
 
 @app.command()

@@ -12,6 +12,7 @@ from curate.errors import UserError
 from curate.files import fanned_out
 from curate.forgetting import Forgotten
 from curate.stage import Report, Result
+from curate.verdicts.log import VerdictLog
 from curate.workspace import Workspace
 from curate.yfcc.search import Found
 from learn import feature_cache
@@ -35,6 +36,7 @@ def forget(workspace: Workspace, names: Sequence[str]) -> Report:
         forgotten = Forgotten.of(workspace).add([*owners, *photo_ids, *face_ids, *contents], workspace)
 
         shutil.rmtree(workspace.review, ignore_errors=True)
+        VerdictLog(workspace).forget([*photo_ids, *face_ids, *contents])
         for report in workspace.stages.glob("evaluate/*/report.html"):  # It holds pictures of faces.
             report.unlink()
         for photo_id in photo_ids:

@@ -2,7 +2,7 @@
 
 import pkgutil
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,18 @@ from pydantic import BaseModel
 
 from apps import summary
 from apps.settings import load_settings
-from apps.stages import CURATION, REPEATABLE, STAGES, Account, Call, Output, Uncounted, plan
+from apps.stages import CURATION, PLACES, REPEATABLE, STAGES, Account, Call, Output, Uncounted, plan
 from curate.errors import UserError, did_you_mean
 from curate.files import digest
 from curate.progress import console
 from curate.queries.query_file import QueryFile
 from curate.stage import Job, Result
+from curate.verdicts.log import Kind, VerdictLog
 from curate.workspace import Workspace
+
+
+def places_of(results: Mapping[str, Result]) -> list[Path]:
+    return [results[place.stage].folder / place.name for place in PLACES if place.stage in results]
 
 
 class Pipeline:
@@ -31,13 +36,15 @@ class Pipeline:
         return list(STAGES if self.settings.labelled else CURATION)
 
     def run(self, until: str | None = None, again: bool = False) -> dict[str, Result]:
-        """Bring the stages up to date. With `again`, `until` asks its outside services once more."""
+        """Bring the stages up to date. With `again`, `until` asks its services or takes in verdicts anew."""
         if until and until not in STAGES:
             raise UserError(f'There is no stage "{until}". {did_you_mean(until, STAGES)}')
         if until and until not in self.stages:
             raise UserError(f"`{until}` needs labelled faces. Set `labelled` in {self.workspace.settings_file}.")
         results: dict[str, Result] = {}
         with self.workspace.locked():
+            if again and until == "label":
+                VerdictLog(self.workspace).adopt()
             for name, call in self._plan(retry=again and until == "fetch").items():
                 folder = self._folder(name, call, results)
                 result = Result.load(folder)
@@ -95,7 +102,18 @@ class Pipeline:
                 "folder": self.workspace.relative(result.folder),
             }
         metrics = results["evaluate"].report.metrics if "evaluate" in results else {}
-        return {"stages": stages, "metrics": metrics, "synthetic": self.settings.synthetic}
+        verdicts = self._count_verdicts(results)
+        return {"stages": stages, "metrics": metrics, "verdicts": verdicts, "synthetic": self.settings.synthetic}
+
+    def _count_verdicts(self, results: dict[str, Result]) -> dict[str, int]:
+        """How many faces have verdicts, and how many of those are not to be found."""
+        verdicts = VerdictLog(self.workspace).standing().only(Kind.LABEL, Kind.REJECT, Kind.RESTORE)
+        if not verdicts or not {"dedup", "align"} <= results.keys():
+            return {"faces": 0, "lost": 0}
+        from curate.verdicts.locate import located_marks
+
+        marks = located_marks(verdicts, places_of(results)).unique("face_id")
+        return {"faces": len(marks), "lost": marks["found"].null_count()}
 
     def _can_repeat(self, name: str) -> bool:
         return name in REPEATABLE or (name == "search" and self.settings.metadata.index)

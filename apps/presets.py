@@ -7,6 +7,7 @@ Preset = Literal["fast", "default", "best", "paper"]
 # SigLIP's ninth block tells more about attributes than its last, and costs less.
 _SIGLIP = {"name": "google/siglip-base-patch16-224", "size": 160, "grid": 5, "depth": 9, "int8": True}
 _SIGLIP_TEACHER = {"backbone": _SIGLIP, "epochs": 25, "weight_decay": 2}
+_HEADS_ONLY = {"epochs": 20, "patience": 20, "weight_decay": 2}
 _TUNED = {"batch_size": 16, "rate": 5e-4, "backbone_rate": 4e-5, "tuned_blocks": 8}
 
 _ALEXNET = {"name": "alexnet", "size": 128, "grid": 0}
@@ -17,12 +18,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "fast": {},
     "default": {
         "train": _SIGLIP_TEACHER,
-        "finetune": {
-            "backbone": _SIGLIP,
-            "soft": {"epochs": 4},
-            "true": {"epochs": 6, "rate": 3e-4, "weight_decay": 1},
-        },
-        "baseline": {"weight_decay": 2},
+        "finetune": {"backbone": _SIGLIP, "soft": {"epochs": 4}, "true": {**_HEADS_ONLY, "rate": 1.5e-3}},
+        "baseline": _HEADS_ONLY,
     },
     "best": {
         "train": _SIGLIP_TEACHER,

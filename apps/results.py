@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from apps.pipeline import Pipeline
+from apps.pipeline import Pipeline, places_of
 from apps.stages import CURATION
 from apps.summary import SYNTHETIC
 from curate import images, tables
@@ -18,13 +18,15 @@ from curate.sources import manifest
 from curate.sources.source import Source
 from curate.spreadsheet import write_csv
 from curate.stage import Report, Result
+from curate.verdicts.decisions import Reviewed
+from curate.verdicts.log import VerdictLog
 
 FACES_TO_CHECK = 8
 _COLUMNS = ["file", *tables.BOX]
 
 
 def web_faces(pipeline: Pipeline, results: dict[str, Result]) -> Dataset:
-    """The kept web faces with their soft labels. No face of the labelled set is among them, nor its copy."""
+    """The kept web faces with their soft labels and verdicts. None is a labelled face or a held-out one's copy."""
     faces = tables.read_kept(results["align"].folder / "faces.parquet")
     if "split" in results:
         dropped = tables.read(results["split"].folder / "faces.parquet").filter(~tables.IS_KEPT)
@@ -37,7 +39,15 @@ def web_faces(pipeline: Pipeline, results: dict[str, Result]) -> Dataset:
     if labels := [table.select("face_id", "labels") for table in labels if "labels" in table]:
         known = pl.concat(labels, how="vertical_relaxed").unique("face_id", keep="first")
         faces = faces.join(known, on="face_id", how="left", maintain_order="left")
-    return Dataset(pipeline.workspace, faces)
+    decisions = Reviewed(VerdictLog(pipeline.workspace).standing(), places_of(results)).decisions(faces)
+    if "labels" in faces:
+        soft, attributes = tables.unpack_labels(faces)
+        judged = tables.pack_labels(decisions.over(soft, cannot_tell=0.5), attributes)
+        faces = faces.with_columns(
+            pl.when(pl.col("labels").is_not_null()).then(judged).alias("labels"),
+            is_judged=pl.Series(decisions.answers.any(1)),
+        )
+    return Dataset(pipeline.workspace, faces.filter(~decisions.is_rejected))
 
 
 def export(pipeline: Pipeline, out: Path | str, format: str = "folder", share: bool = False) -> Report:

@@ -7,6 +7,7 @@ from apps.settings import Settings
 from curate.forgetting import Forgotten
 from curate.queries.query_file import QueryFile
 from curate.sources.source import Source
+from curate.verdicts.log import Kind, VerdictLog, Verdicts
 from curate.workspace import Workspace
 
 CURATION = {
@@ -19,7 +20,7 @@ CURATION = {
 LEARNING = {
     "split": "Crop and split the labelled faces, and drop copies of held-out ones.",
     "train": "Learn a variational embedding for each attribute.",
-    "label": "Give each unlabelled face soft labels.",
+    "label": "Give each unlabelled face soft labels. Called by name, it takes in the verdicts so far.",
     "finetune": "Train a classifier on the soft labels, then on the true ones.",
     "baseline": "Train the same classifier on the true labels alone, to compare with.",
     "evaluate": "Score both classifiers on the test faces, and write the report.",
@@ -63,6 +64,14 @@ class Call:
         return {value.stage for group in groups for value in group if isinstance(value, Output | Account)}
 
 
+# The tables in which verdicts find their faces.
+PLACES = (Output("dedup", "photos.parquet"), Output("align", "faces.parquet"), Output("split", "faces.parquet"))
+
+
+def _places(verdicts: Verdicts) -> tuple[Output, ...]:
+    return PLACES if verdicts else ()
+
+
 def plan(settings: Settings, workspace: Workspace, retry: bool = False) -> dict[str, Call]:
     sources = tuple(Source.named(name, workspace) for name in settings.sources)
     labelled_set = settings.labelled_set(workspace)
@@ -70,6 +79,9 @@ def plan(settings: Settings, workspace: Workspace, retry: bool = False) -> dict[
     workers, device = Uncounted(settings.workers), Uncounted(settings.device)
     labelled = Output("split", "labelled.parquet")
     teacher = Output("train", "teacher.safetensors")
+    log = VerdictLog(workspace)
+    verdicts, adopted = log.standing(), log.adopted()
+    for_training = verdicts.only(Kind.LABEL, Kind.REJECT, Kind.KEEP, Kind.THRESHOLD, Kind.SWITCH)
     partner = teacher if settings.finetune.join_teacher else None
     return {
         "queries": Call(
@@ -105,6 +117,7 @@ def plan(settings: Settings, workspace: Workspace, retry: bool = False) -> dict[
             "curate.faces.align:align",
             photos=Output("dedup", "photos.parquet"),
             settings=settings.align,
+            restored=verdicts.only(Kind.RESTORE),
             workers=workers,
         ),
         "split": Call(
@@ -123,6 +136,8 @@ def plan(settings: Settings, workspace: Workspace, retry: bool = False) -> dict[
             teacher=teacher,
             labelled=labelled,
             unlabelled=Output("split", "unlabelled.parquet"),
+            verdicts=adopted,
+            places=_places(adopted),
             settings=settings.label,
             device=device,
         ),
@@ -131,6 +146,8 @@ def plan(settings: Settings, workspace: Workspace, retry: bool = False) -> dict[
             soft_labels=Output("label", "labels.parquet"),
             labelled=labelled,
             teacher=partner,
+            verdicts=for_training,
+            places=_places(for_training),
             targets=settings.targets,
             settings=settings.finetune,
             seed=settings.seed,

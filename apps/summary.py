@@ -55,6 +55,8 @@ def show_status(status: Mapping[str, Any]) -> None:
         counts = (f"{stage['read']:,}", f"{stage['kept']:,}", stage["unit"], dropped, f"{stage['seconds']:,.1f}")
         table.add_row(name, stage["state"], *counts, style="yellow" if stage["state"] == "stale" else None)
     console.print(table)
+    if faces := status["verdicts"]["faces"]:
+        console.print(f"{faces:,} faces have verdicts; {status['verdicts']['lost']:,} of them are no longer found.")
     show_metrics(status["metrics"], status["synthetic"])
 
 

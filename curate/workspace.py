@@ -20,6 +20,7 @@ class Workspace:
         self.settings_file = self.root / SETTINGS_FILE
         self.queries_file = self.root / "queries.csv"
         self.forgotten_file = self.root / "forgotten.txt"
+        self.verdicts_file = self.root / "verdicts.sqlite"
         self.downloads = self.root / "photos"
         self.stages = self.root / "stages"
         self.store = self.root / "store"

@@ -1,6 +1,7 @@
 """The `finetune` stage: a fresh network learns the soft labels, then the true ones. `baseline` has only the latter."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from torch import Tensor
 from curate import tables
 from curate.labelled.roles import TRAIN, VALIDATION
 from curate.stage import Job, Report
+from curate.verdicts.decisions import Reviewed
+from curate.verdicts.log import Verdicts
 from learn.backbone import Backbone
 from learn.classifier import Classifier
 from learn.device import pick_device
@@ -22,20 +25,27 @@ from learn.settings import FinetuneSettings, TargetSettings
 from learn.targets import soft_targets
 from learn.vcl import Teacher
 
+JUDGED = "judged"
+
 
 def finetune(
     job: Job,
     soft_labels: Path,
     labelled: Path,
     teacher: Path | None,
+    verdicts: Verdicts,
+    places: Sequence[Path],
     targets: TargetSettings,
     settings: FinetuneSettings,
     seed: int,
     device: str,
 ) -> Report:
-    soft = soft_targets(tables.read(soft_labels), targets)
+    pool, reviewed = tables.read(soft_labels), Reviewed(verdicts, places)
+    soft = soft_targets(pool, targets, reviewed.decisions(pool))
     tables.write(soft, job.folder / "targets.parquet")
-    report = _train(job, tables.read(labelled), soft.filter(tables.IS_KEPT), teacher, settings, seed, device)
+    judged = reviewed.as_true_labels(pool, pool["labels"].struct.fields).with_columns(role=pl.lit(JUDGED))
+    known = pl.concat([reviewed.corrected(tables.read(labelled)), judged], how="diagonal")
+    report = _train(job, known, soft.filter(tables.IS_KEPT), teacher, settings, seed, device)
     report.dropped = tables.count_reasons(soft)
     return report
 
@@ -56,13 +66,14 @@ def _train(
     device: str,
 ) -> Report:
     training, validation = (known.filter(pl.col("role") == role) for role in (TRAIN, VALIDATION))
+    true = known.filter(pl.col("role") != VALIDATION)
     torch.manual_seed(seed)
     backbone = Backbone(settings.backbone, pretrained=True)
     student = Classifier(tables.unpack_labels(known)[1], backbone).to(pick_device(device))
     student.start_from(labelled := load_faces(job, training, backbone, frozen=True))
 
     histories, notes = {}, []
-    steps = {"probe": (training, settings.probe), "soft": (soft, settings.soft), "true": (training, settings.true)}
+    steps = {"probe": (training, settings.probe), "soft": (soft, settings.soft), "true": (true, settings.true)}
     for name, (table, schedule) in steps.items():
         if table.is_empty() or not schedule.epochs:
             continue

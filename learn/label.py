@@ -1,47 +1,73 @@
 """The `label` stage: soft labels for the unlabelled faces, and what explains them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
 import pyarrow.parquet as pq
 import torch
+from torch import Tensor
 
 from curate import tables
 from curate.labelled.roles import TRAIN, VALIDATION
 from curate.progress import progress
 from curate.stage import Job, Report
+from curate.verdicts.decisions import Reviewed
+from curate.verdicts.log import Verdicts
 from learn.device import pick_device
 from learn.faces import Faces, load_faces
 from learn.labeler import NEIGHBOURS_KEPT, Labeler
 from learn.settings import LabelSettings
 from learn.vcl import Teacher
 
+MOST_ON_THE_MAP = 2000
 
-def label(job: Job, teacher: Path, labelled: Path, unlabelled: Path, settings: LabelSettings, device: str) -> Report:
-    model = Teacher.load(teacher, pick_device(device))
-    known, pool = tables.read(labelled), tables.read(unlabelled)
-    training, held_back = (known.filter(pl.col("role") == role) for role in (TRAIN, VALIDATION))
-    references, validation, faces = (
-        load_faces(job, table, model.backbone, model.is_frozen) for table in (training, held_back, pool)
-    )
-    labeler = Labeler(model, references, validation, settings)
-    soft, outliers = _label_all(labeler, faces, pool["face_id"], job.folder / "neighbours.parquet")
-    tables.write(training.drop("role"), job.folder / "references.parquet")
+
+def label(
+    job: Job,
+    teacher: Path,
+    labelled: Path,
+    unlabelled: Path,
+    verdicts: Verdicts,
+    places: Sequence[Path],
+    settings: LabelSettings,
+    device: str,
+) -> Report:
+    model, reviewed = Teacher.load(teacher, pick_device(device)), Reviewed(verdicts, places)
+    given, pool = tables.read(labelled), tables.read(unlabelled)
+    training, validation = (reviewed.corrected(given.filter(role=role)) for role in (TRAIN, VALIDATION))
+    judged = reviewed.as_true_labels(pool, model.attributes)
+
+    def loaded(table: pl.DataFrame) -> Faces:
+        return load_faces(job, table, model.backbone, model.is_frozen)
+
+    labeler = Labeler(model, loaded(training), held_back := loaded(validation), settings, loaded(judged))
+    soft, outliers = _label_all(labeler, loaded(pool), pool["face_id"], job.folder)
     pool = pool.with_columns(tables.pack_labels(soft.numpy(), model.attributes), outlier=outliers.numpy())
     tables.write(pool, job.folder / "labels.parquet")
+    # With a `reason`, a forgotten face keeps its row, so the neighbours' row numbers stay right.
+    references = pl.concat([training.drop("role"), judged], how="diagonal").with_columns(reason=pl.lit(None, pl.String))
+    tables.write(references, job.folder / "references.parquet")
+    opinions = torch.cat([labeler.second_opinions, *(labeler(tokens).probabilities for tokens in held_back.batches())])
+    checked = pl.concat(given.filter(role=role) for role in (TRAIN, VALIDATION))
+    predicted = tables.pack_labels(opinions.numpy(), model.attributes).alias("predicted")
+    tables.write(checked.with_columns(predicted), job.folder / "checked.parquet")
 
     sure = ((soft - 0.5).abs() > 0.4).float().mean().nan_to_num()
     notes = [
         f"{soft.numel():,} soft labels; {sure:.0%} are below 0.1 or above 0.9.",
         f"{int((outliers > 0.5).sum()):,} faces are unlike the labelled ones, with an outlier score above 0.5.",
     ]
+    if len(judged):
+        notes.append(f"{len(judged):,} faces with verdicts have joined the references.")
     return Report("faces", len(pool), notes=notes)
 
 
-def _label_all(labeler: Labeler, faces: Faces, ids: pl.Series, explanations: Path) -> tuple[torch.Tensor, torch.Tensor]:
+def _label_all(labeler: Labeler, faces: Faces, ids: pl.Series, folder: Path) -> tuple[Tensor, Tensor]:
     """The neighbours are ten times the size of the labels, so they go straight to their file."""
     attributes, references = labeler.labels.shape
     soft, outliers, done = torch.empty(len(faces), attributes), torch.empty(len(faces)), 0
+    points, axes = torch.empty(len(faces), attributes, 2), _main_axes(labeler.references)
     shape = (attributes, min(NEIGHBOURS_KEPT, references))
     schema: tables.Schema = {
         "face_id": pl.String,
@@ -50,13 +76,23 @@ def _label_all(labeler: Labeler, faces: Faces, ids: pl.Series, explanations: Pat
     }
     with (
         progress("Labelling", len(faces), "faces") as advance,
-        pq.ParquetWriter(explanations, pl.DataFrame(schema=schema).to_arrow().schema) as writer,
+        pq.ParquetWriter(folder / "neighbours.parquet", pl.DataFrame(schema=schema).to_arrow().schema) as writer,
     ):
         for tokens in faces.batches():
             part = slice(done, done := done + len(tokens))
-            soft[part], outliers[part], neighbours, _ = labeler(tokens)
+            soft[part], outliers[part], neighbours, embeddings = labeler(tokens)
+            points[part] = (embeddings @ axes).transpose(0, 1)
             rows, distances = (column.transpose(0, 1).cpu().numpy() for column in neighbours)
             batch = pl.DataFrame({"face_id": ids[part], "rows": rows, "distances": distances})
             writer.write_table(batch.cast(pl.Schema(schema)).to_arrow())
             advance(len(tokens))
+    sample = slice(None, None, 1 + len(faces) // MOST_ON_THE_MAP)
+    tables.write(pl.DataFrame({"face_id": ids[sample], "points": points[sample].numpy()}), folder / "map.parquet")
     return soft, outliers
+
+
+def _main_axes(embeddings: Tensor) -> Tensor:
+    """[heads, dim, 2]: the two directions in which each attribute's embeddings vary most."""
+    centred = embeddings - embeddings.mean(1, keepdim=True)
+    axes: Tensor = torch.linalg.eigh((centred.mT @ centred).cpu()).eigenvectors[..., [-1, -2]]
+    return axes.to(embeddings.device)

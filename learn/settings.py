@@ -60,7 +60,7 @@ class StoppingSchedule(Schedule):
 
 class TrainSettings(Schedule):
     backbone: BackboneSettings = BackboneSettings()
-    dimensions: PositiveInt = 128
+    dimensions: Annotated[int, Field(ge=2)] = 128
     scale: PositiveFloat = 8
     margin: NonNegativeFloat = 0.35
     readout: NonNegativeFloat = 1

@@ -34,14 +34,8 @@ def find_mongod() -> str:
     return mongod
 
 
-def free_port(wanted: int = 0) -> int | None:
-    """`wanted` if it is free, or with 0 any free port."""
-    with socket.socket() as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            probe.bind((LOOPBACK, wanted))
-        except OSError:
-            return None
+def _free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as probe:
         return int(probe.getsockname()[1])
 
 
@@ -49,7 +43,7 @@ def free_port(wanted: int = 0) -> int | None:
 def running_mongod(folder: Path) -> Iterator[str]:
     """Yield the URI of a server whose data lies in `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
-    port, log = free_port(), folder / "mongod.log"
+    port, log = _free_port(), folder / "mongod.log"
     options = [f"--dbpath={folder}", f"--bind_ip={LOOPBACK}", f"--port={port}", "--nounixsocket"]
     with log.open("wb") as output, subprocess.Popen([find_mongod(), *options], stdout=output, stderr=output) as server:
         try:

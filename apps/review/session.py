@@ -1,7 +1,9 @@
-"""Opens a workspace in the FiftyOne App."""
+"""Opens a workspace for review: in the FiftyOne App, or as a desk for a notebook."""
 
+import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -9,16 +11,25 @@ import webbrowser
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from apps.pipeline import Pipeline
-from apps.results import web_faces
-from apps.review.database import LOOPBACK, find_mongod, free_port, given_uri
-from curate import tables
+from apps.pipeline import Pipeline, places_of
+from apps.review.catalogue import catalogue_file
+from apps.review.database import LOOPBACK, find_mongod, given_uri
+from apps.review.desk import Desk
 from curate.errors import UserError
-from curate.files import file_digest
 from curate.progress import console
 
 USUAL_PORT = 5151
 SECONDS_TO_STOP = 20
+
+
+@contextmanager
+def open_desk(pipeline: Pipeline) -> Iterator[Desk]:
+    """Give verdicts from Python, with neither FiftyOne nor MongoDB."""
+    workspace, results = pipeline.workspace, pipeline.require("align")
+    with workspace.locked("review"):
+        yield Desk(
+            workspace, catalogue_file(workspace, results), places_of(results), pipeline.settings.targets.thresholds
+        )
 
 
 @contextmanager
@@ -27,19 +38,25 @@ def open_review(pipeline: Pipeline, port: int | None = None) -> Iterator[str]:
     workspace = pipeline.workspace
     if not given_uri():
         find_mongod()
-    # FiftyOne would attach to whichever of its servers holds the port.
-    if not (chosen := free_port(port) if port else free_port(USUAL_PORT) or free_port()):
-        raise UserError(f"Port {port} is taken. Choose another, or leave out --port.")
-    with workspace.locked("review"):
-        faces = web_faces(pipeline, pipeline.require("align")).faces
-        file = workspace.review / "faces.parquet"
-        tables.write(faces.with_columns(filepath=tables.located(workspace, faces["crop"])), file)
-        name = f"facewinnow-{file_digest(file)[:8]}"
-        console.print(f"Opening {len(faces):,} faces in FiftyOne.")
+    with workspace.locked("review"), _listening(port) as listener:
+        results = pipeline.require("align")
+        console.print(f"Opening {workspace.root} in FiftyOne.")
+        catalogue = catalogue_file(workspace, results)
         signalled, signaller = os.pipe()
-        command = [sys.executable, "-P", "-m", "apps.review.server", workspace.review, name, chosen, signaller]
+        order = {
+            "workspace": workspace.root,
+            "catalogue": catalogue,
+            "places": places_of(results),
+            "explanations": results["label"].folder if "label" in results else "",
+            "thresholds": pipeline.settings.targets.thresholds,
+            "listener": listener.fileno(),
+            "ready": signaller,
+        }
         server = subprocess.Popen(
-            list(map(str, command)), stdin=subprocess.PIPE, pass_fds=[signaller], start_new_session=True
+            [sys.executable, "-P", "-m", "apps.review.server", json.dumps(order, default=str)],
+            stdin=subprocess.PIPE,
+            pass_fds=[signaller, listener.fileno()],
+            start_new_session=True,
         )
         os.close(signaller)
         is_ready = False
@@ -48,13 +65,23 @@ def open_review(pipeline: Pipeline, port: int | None = None) -> Iterator[str]:
                 is_ready = bool(pipe.readline())
             if not is_ready:
                 raise UserError("FiftyOne did not start, for the reason above. `facewinnow doctor` may help.")
-            yield f"http://{LOOPBACK}:{chosen}/datasets/{name}"
+            yield f"http://{LOOPBACK}:{listener.getsockname()[1]}/datasets/{catalogue.stem}?view=faces&workspace=review"
         finally:
             with suppress(subprocess.TimeoutExpired):
                 server.communicate(timeout=SECONDS_TO_STOP if is_ready else 0)
             with suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGKILL)
             server.wait()
+
+
+def _listening(port: int | None) -> socket.socket:
+    """The port is held from the start, so that two reviews cannot both think it free."""
+    try:
+        return socket.create_server((LOOPBACK, port or USUAL_PORT))
+    except OSError as error:
+        if port:
+            raise UserError(f"Port {port} is taken or forbidden. Choose another, or leave out --port.") from error
+        return socket.create_server((LOOPBACK, 0))
 
 
 def review_until_interrupted(pipeline: Pipeline, port: int | None = None) -> None:

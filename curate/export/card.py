@@ -16,7 +16,8 @@ def write_card(dataset: Dataset, funnel: Mapping[str, Report], sharing: str, syn
     summary = f"{len(faces):,} faces from {faces['photo_id'].n_unique():,} photos, made with facewinnow."
     counts = faces.group_by("kind", "licence").len().sort("kind", "licence")
     labels = (
-        "**The labels are machine-made.** Each is a model's probability, checked by nobody. The model learned "
+        "**The labels are machine-made.** Each is a model's probability, checked by nobody, except that a face "
+        "whose `labelled_by` names a review has one or more verdicts: 1, 0, or 0.5 for unclear. The model learned "
         "from a labelled set whose terms bind them: CelebA's allow non-commercial research only. "
         f"Attributes: {', '.join(map(_as_text, dataset.attributes))}."
     )

@@ -58,7 +58,7 @@ class Dataset:
             return []
         if not face["labels"]:
             return [None] * (1 + len(self.attributes))
-        return ["machine", *map(rounded, face["labels"].values())]
+        return ["machine and review" if face.get("is_judged") else "machine", *map(rounded, face["labels"].values())]
 
     def metadata_columns(self) -> list[str]:
         columns = ["file_name", *FACTS, "queries"]

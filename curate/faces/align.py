@@ -22,6 +22,8 @@ from curate.settings import AlignSettings
 from curate.sources.manifest import LANDMARKS
 from curate.stage import Job, Report
 from curate.tables import BOX, Row
+from curate.verdicts.locate import MARK, same_faces
+from curate.verdicts.log import Verdicts
 from curate.workspace import Workspace
 
 USUAL_BYTES_PER_PHOTO = 10_000
@@ -37,7 +39,7 @@ FACE = {
 }
 
 
-def align(job: Job, photos: Path, settings: AlignSettings, workers: int | None) -> Report:
+def align(job: Job, photos: Path, settings: AlignSettings, restored: Verdicts, workers: int | None) -> Report:
     """The table has a row for each face, and one for each photo without any."""
     workspace = job.workspace
     table = tables.read_kept(photos).drop("reason")
@@ -54,6 +56,9 @@ def align(job: Job, photos: Path, settings: AlignSettings, workers: int | None) 
     faces = ledger.complete(work, function, workers=workers, activity="Aligning", unit="photos")
     faces = table.join(faces.drop("content"), on="key", maintain_order="left_right").drop("key")
     faces = drop_copies(job, faces, pl.col("given").is_not_null(), workers).drop("given")
+    if restored:
+        marks = pl.DataFrame(restored.marks(), MARK, orient="row")
+        faces = _restore(job, faces, same_faces(marks, faces, tables.read(photos)), settings, workers)
     tables.write(faces, job.folder / "faces.parquet")
 
     report = tables.account(faces, "faces")
@@ -65,6 +70,28 @@ def align(job: Job, photos: Path, settings: AlignSettings, workers: int | None) 
     with_face = faces.filter(tables.IS_KEPT)["photo_id"].n_unique()
     report.notes.append(f"{with_face:,} of {len(table):,} photos gave a face.")
     return report
+
+
+def _restore(
+    job: Job, faces: pl.DataFrame, ids: pl.Series, settings: AlignSettings, workers: int | None
+) -> pl.DataFrame:
+    """Keep these faces after all. The small and doubtful ones are cut now, as if a manifest gave them."""
+    is_wanted = pl.col("face_id").is_in(ids.implode())
+    uncut = faces.filter(is_wanted & pl.col("crop").is_null()).unique("face_id", maintain_order=True)
+    points = (pl.col("landmarks").list.get(place).alias(name) for place, name in enumerate(LANDMARKS))
+    given = pl.struct("face_id", "photo_hash", "photo_width", *BOX, "score", *points).struct.json_encode()
+    path = tables.located(job.workspace, uncut["file"])
+    work = uncut.select("content", "photo_hash", key="face_id", path=path, given="[" + given + "]")
+    store = job.store("faces", settings.model_dump(), "restored", essential=True)
+    function = partial(align_photos, job.workspace, store, settings)
+    cut = Ledger(store, FACE).complete(work, function, workers=workers, activity="Restoring", unit="faces")
+    faces = faces.update(cut.select("face_id", "sharpness", *CROP), on="face_id")
+    returns = is_wanted & pl.col("crop").is_not_null()
+    is_first = pl.col("face_id").is_first_distinct() & ~tables.IS_KEPT.any().over("face_id")
+    return faces.with_columns(
+        reason=pl.when(returns & is_first).then(None).otherwise("reason"),
+        face_group=pl.when(returns).then("face_id").otherwise("face_group"),
+    )
 
 
 def align_photos(workspace: Workspace, store: Path, settings: AlignSettings, photos: Sequence[Row]) -> list[Row]:

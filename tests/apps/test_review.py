@@ -1,22 +1,29 @@
 """The real App, on a real MongoDB, in Chromium."""
 
+import shutil
 import signal
 import socket
 import subprocess
 import time
 
+import numpy as np
+import polars as pl
+import polars.selectors as cs
 import psutil
 import pymongo
 import pytest
+import requests
 from playwright.sync_api import expect
 
 from apps.pipeline import Pipeline
 from apps.results import web_faces
 from apps.review.database import running_mongod
-from apps.review.session import open_review
+from apps.review.session import open_desk, open_review
 from curate import tables
 from curate.errors import UserError
+from curate.verdicts.log import VerdictLog
 from tests.apps.test_cli import COMMAND
+from tests.making import photo_folder, pipeline
 
 
 def alive(processes):
@@ -30,35 +37,98 @@ def alive(processes):
     return running
 
 
-def test_faces_can_be_filtered_and_sorted_by_confidence(demo_copy, page, tmp_path):
-    built = Pipeline(demo_copy)
-    faces = web_faces(built, built.current()).faces
-    confidence = faces["labels"].struct["Eyeglasses"]
+def enter(page, url):
     expect.set_options(timeout=60_000)
-    with open_review(built) as url:
-        with page.expect_response(lambda response: "/media?" in response.url and response.ok):
-            page.goto(url)
-        page.get_by_text("Dismiss").click()
-        count = page.get_by_test_id("entry-counts")
-        expect(count).to_contain_text(f"{len(faces)} samples")
+    with page.expect_response(lambda response: "/media?" in response.url and response.ok):
+        page.goto(url)
+    page.get_by_text("Dismiss").click()
 
+
+def click(page, name, then=None):
+    page.get_by_role("button", name=name, exact=True).click()
+    if then:
+        expect(page.get_by_text(then).first).to_be_visible()
+
+
+def next_grid(page, asking_for):
+    words = ("paginateSamples", asking_for)
+    return page.expect_response(lambda response: all(word in (response.request.post_data or "") for word in words))
+
+
+def samples_in(reply):
+    return [edge["node"]["sample"] for edge in reply.value.json()["data"]["samples"]["edges"]]
+
+
+def test_a_verdict_given_in_the_app_reaches_the_workspace_and_fine_tuning(demo_copy, page, tmp_path):
+    built = Pipeline(demo_copy)
+    with open_review(built) as url:
+        enter(page, url)
+        page.get_by_role("cell", name="Smiling").click()
+        expect(page.get_by_test_id("entry-counts")).to_contain_text("48 samples")
+        with next_grid(page, "SortBy") as reply:
+            click(page, "Surest no")
+        shown = [sample["Smiling"] for sample in samples_in(reply)]
+        assert shown == sorted(shown) and max(shown) < 0.1
+        expect(page.get_by_test_id("entry-counts")).not_to_contain_text("48 samples")
+        for count, place in enumerate((0, 2), 1):
+            page.get_by_test_id("looker").nth(place).click(position={"x": 10, "y": 10})
+            expect(page.get_by_text(f"{count} selected:")).to_be_visible()
+        expect(page.get_by_text("no, at 0.")).to_have_count(5)
+        page.wait_for_function("[...document.querySelectorAll('[alt=\"labelled face\"]')].every(i => i.naturalWidth)")
+        page.screenshot(path=tmp_path / "review.png")
+        click(page, "Yes", then="Yes: saved for 2 of 2.")
+        ids = {samples_in(reply)[place]["face_id"] for place in (0, 2)}
+        assert {mark[1] for mark in VerdictLog(built.workspace).standing().marks()} == ids
+
+        click(page, "Raise", then="Threshold 0.55")
+        click(page, "Switch off", then="fine-tuning ignores")
+        click(page, "Undo", then="Keeps")
+        click(page, "Audit", then="of 40 faces are still to be judged")
+        expect(page.get_by_test_id("entry-counts")).to_contain_text("40 samples")
+        click(page, "Yes", then="Yes for the view's 40 faces?")
+        click(page, "Confirm", then="Audited precision: 100% (91% to 100%, from 40 faces).")
+
+    targets = tables.read(built.run("finetune")["finetune"].folder / "targets.parquet")
+    smiling = targets.select("face_id", pl.col("labels").struct["Smiling"])
+    assert smiling.filter(pl.col("face_id").is_in(ids))["Smiling"].to_list() == [1, 1]
+    assert not smiling["Smiling"].is_between(0.451, 0.549).any() and smiling["Smiling"].is_between(0.01, 0.4).any()
+
+
+def test_the_sidebar_narrows_an_action_and_verdicts_outlive_the_database(demo_copy, page, tmp_path, monkeypatch):
+    (own := tmp_path / "plugins/own").mkdir(parents=True)
+    (own / "fiftyone.yml").write_text("name: '@someone/own'\n")
+    monkeypatch.setenv("FIFTYONE_PLUGINS_DIR", str(own.parent))
+    built = Pipeline(demo_copy)
+    with open_desk(built) as desk:
+        desk.label(np.int64([0]), "Eyeglasses", None)
+        with_glasses = int((desk.soft("Eyeglasses") >= 0.5).sum())
+    shutil.rmtree(built.workspace.review)
+    with open_review(built) as url:
+        root = url.partition("/datasets")[0]
+        assert {"@someone/own", "@facewinnow/review"} <= {
+            p["name"] for p in requests.get(f"{root}/plugins").json()["plugins"]
+        }
+        assert requests.get(root, headers={"Host": "rebound.example"}).status_code == 400
+        enter(page, url)
+        expect(page.get_by_role("row", name="Eyeglasses").get_by_role("cell").last).to_have_text("1")
         page.get_by_test_id("sidebar-field-arrow-enabled-Eyeglasses").click()
         least = page.get_by_test_id("numeric-filter-Eyeglasses").get_by_placeholder("min")
         least.fill("0.5")
         least.press("Enter")
-        expect(count).to_contain_text(f"{(confidence >= 0.5).sum()} ")
-
-        page.get_by_test_id("selector-Sort by").click()
-        with page.expect_response(
-            lambda response: (
-                "Eyeglasses" in (response.request.post_data or "") and "paginateSamples" in response.request.post_data
-            )
-        ) as sorted_page:
-            page.get_by_test_id("selector-result-Eyeglasses").click()
-        shown = [edge["node"]["sample"]["Eyeglasses"] for edge in sorted_page.value.json()["data"]["samples"]["edges"]]
-        assert len(shown) > 10 and min(shown) >= 0.5 and shown in (sorted(shown), sorted(shown, reverse=True))
-        page.wait_for_timeout(2000)
-        page.screenshot(path=tmp_path / "review.png")
+        expect(page.get_by_test_id("entry-counts")).to_contain_text(f"{with_glasses} ")
+        click(page, "Reject", then=f"Reject for the view's {with_glasses} faces?")
+        click(page, "Confirm", then=f"saved for {with_glasses} of")
+        for title, word in {
+            "Outliers": '"outlier"',
+            "Duplicates": '"$gt":""',
+            "Labelled set": "Select",
+            "Dropped": "dropped",
+        }.items():
+            with next_grid(page, word) as reply:
+                click(page, title)
+            assert samples_in(reply)
+        assert all(sample["reason"] for sample in samples_in(reply))
+    assert web_faces(built, built.latest()[0]).faces["labels"].struct["Eyeglasses"].max() <= 0.5
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
@@ -78,20 +148,26 @@ def test_loopback_only_and_no_process_is_left(demo, ending):
 
 def test_odd_attribute_names_in_a_database_of_the_users(demo_copy, tmp_path, monkeypatch):
     built = Pipeline(demo_copy)
-    result = built.current()["label"]
-    table = tables.read(result.folder / "labels.parquet")
-    odd = ["5_o_Clock", "a.b $c", "tags", "clean", "髭"]
-    tables.write(table.with_columns(table["labels"].struct.rename_fields(odd)), result.folder / "labels.parquet")
+    result, odd = built.current()["label"], ["5_o_Clock", "a.b $c", "tags", "clean", "髭"]
+    for file in (result.folder / name for name in ("labels.parquet", "checked.parquet")):
+        tables.write(tables.read(file).with_columns(cs.struct().struct.rename_fields(odd)), file)
     result.update()
     with running_mongod(tmp_path / "theirs") as uri, pymongo.MongoClient(uri) as client:
         monkeypatch.setenv("FIFTYONE_DATABASE_URI", uri)
+        client.fiftyone.datasets.insert_one(theirs := {"name": "theirs", "slug": "theirs", "persistent": False})
         with open_review(built):
-            (dataset,) = client.fiftyone.datasets.find()
+            (dataset,) = client.fiftyone.datasets.find({"name": {"$ne": "theirs"}})
             sample = client.fiftyone[dataset["sample_collection_name"]].find_one()
         assert {"5_o_Clock", "a_b_c", "tags_label", "clean_label", "髭"} < sample.keys()
-        assert client.fiftyone.datasets.count_documents({}) == 0
+        assert list(client.fiftyone.datasets.find()) == [theirs]
 
 
-def test_a_taken_port_is_refused(demo):
-    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UserError, match="is taken"):
-        open_review(demo, taken.getsockname()[1]).__enter__()
+def test_a_taken_port_is_refused_if_asked_for_and_else_avoided(tmp_path, monkeypatch):
+    built = pipeline(tmp_path / "ws", photo_folder(tmp_path / "photos", range(2)))
+    built.run()  # There are faces, but no labels yet.
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        monkeypatch.setattr("apps.review.session.USUAL_PORT", port := taken.getsockname()[1])
+        with pytest.raises(UserError, match="is taken"):
+            open_review(built, port).__enter__()
+        with open_review(built) as url:
+            assert f":{port}/" not in url and requests.get(url).ok
