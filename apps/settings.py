@@ -77,9 +77,14 @@ def load_settings(workspace: Workspace, overrides: Sequence[str] = ()) -> Settin
 
 def resolve(written: Mapping[str, Any], workspace: Workspace | None = None) -> Settings:
     defaults = Settings(sources=("yfcc",)).model_dump(exclude={"sources"})
-    preset = PRESETS.get(str(written.get("preset", defaults["preset"])), {})
+    base = merged(defaults, PRESETS.get(str(written.get("preset", defaults["preset"])), {}))
+    for stage in ("train", "finetune"):
+        match written.get(stage):
+            # The size and depth that suit the preset's backbone would spoil another.
+            case {"backbone": {"name": str(name)}} if name != base[stage]["backbone"]["name"]:
+                base[stage]["backbone"] = {"size": 126 if "patch14" in name else 128}
     try:
-        return Settings.model_validate(merged(merged(defaults, preset), written), context=workspace)
+        return Settings.model_validate(merged(base, written), context=workspace)
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(part for part in problem["loc"] if isinstance(part, str))

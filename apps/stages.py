@@ -171,6 +171,7 @@ def plan(settings: Settings, workspace: Workspace, retry: bool = False) -> dict[
             faces=Output("align", "faces.parquet"),
             histories=tuple(Output(stage, "history.json") for stage in ("train", "finetune", "baseline")),
             funnel=tuple(map(Account, [*CURATION, "split", "label", "finetune"])),
+            has_verdicts=bool(for_training),
             synthetic=settings.synthetic,
             device=device,
         ),

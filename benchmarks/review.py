@@ -79,7 +79,9 @@ def peer_rate(folder):
 @contextmanager
 def until_the_grid_has_faces(page, what):
     def is_new_page(response):
-        return "paginateSamples" in (response.request.post_data or "") and response.ok
+        """Later pages of the view before may still be arriving, so only a first page counts."""
+        asked = response.request.post_data_json if "paginateSamples" in (response.request.post_data or "") else None
+        return bool(asked) and not asked["variables"].get("after") and response.ok
 
     page.wait_for_timeout(3000)
     started = time.monotonic()

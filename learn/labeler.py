@@ -1,5 +1,6 @@
 """Weighted pseudo-labelling (Algorithm 2), and its calibrated form."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import torch
@@ -37,12 +38,13 @@ class Labeler:
         embeddings, by_fold, wholes = zip(*described, strict=True)
         self.references, logits = torch.cat(embeddings, dim=1), torch.cat(by_fold, dim=1).cpu()
         self.labels = torch.cat([faces.labels for faces in groups]).T.to(self.references.device)
-        self.outlier_score = OutlierScore(torch.cat(wholes)[:own])
+        spoilt = self._spoilt(validation)
+        self.outlier_score = OutlierScore(torch.cat(wholes)[:own], spoilt[:, 0])
         unseen = torch.cat([logits[:, :own][:, blind_readout(torch.arange(own))], logits[:, own:].mean(-1)], dim=1)
         self.stacking = Stacking(unseen, self.labels)
         # [training faces, attributes], each from the readout that never saw the face
         self.second_opinions = self.stacking(unseen[:, :own]).sigmoid().T
-        self.calibration = self._calibrate(validation) if settings.method == "calibrated" else None
+        self.calibration = self._calibrate(validation, spoilt) if settings.method == "calibrated" else None
 
     def __call__(self, tokens: Tensor) -> Labelling:
         evidence, neighbours, embeddings = self._examine(tokens)
@@ -56,11 +58,14 @@ class Labeler:
         evidence = Evidence(votes, self.stacking(logits.mean(-1)), self.outlier_score(tokens[:, 0]))
         return evidence, found.first(NEIGHBOURS_KEPT), embeddings
 
-    def _calibrate(self, validation: Faces) -> Calibration:
-        """Spoilt copies of the validation faces show how far the evidence holds on the web's poorer pictures."""
+    def _spoilt(self, validation: Faces) -> Tensor:
+        """The tokens of poor pictures of the first validation faces."""
         torch.manual_seed(0)
         rows = torch.arange(min(len(validation), MOST_SPOILT))
-        spoilt = (self.teacher.backbone(spoil(faces)) for faces in validation.pixels(rows))
-        evidence = [self._examine(tokens)[0] for batches in (validation.batches(), spoilt) for tokens in batches]
-        labels = torch.cat([validation.labels, validation.labels[rows]]).T
+        return torch.cat([self.teacher.backbone(spoil(faces)) for faces in validation.pixels(rows)])
+
+    def _calibrate(self, validation: Faces, spoilt: Tensor) -> Calibration:
+        """The spoilt copies show how far the evidence holds on the web's poorer pictures."""
+        evidence = [self._examine(tokens)[0] for tokens in chain(validation.batches(), [spoilt])]
+        labels = torch.cat([validation.labels, validation.labels[: len(spoilt)]]).T
         return Calibration(Evidence.joined(evidence), labels, self.base_rates)

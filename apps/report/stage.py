@@ -33,12 +33,13 @@ def evaluate(
     faces: Path,
     histories: Sequence[Path],
     funnel: Sequence[tuple[str, Report]],
+    has_verdicts: bool,
     synthetic: bool,
     device: str,
 ) -> Report:
     tested = scoring.evaluate(job, model, baseline, test, device)
     pool = tables.read(soft_labels)
-    finding = conclusion(tested, pool["role"])
+    finding = conclusion(tested, pool["role"], has_verdicts)
     models = {"final model": tested.predicted, "labels alone": tested.baseline}
     scores = {name: metrics.score(given, tested.labels, tested.attributes) for name, given in models.items()}
     means = {name: metrics.means(scores[name]) | metrics.trust(given, tested.labels) for name, given in models.items()}
@@ -70,11 +71,12 @@ def evaluate(
     return Report("faces", len(tested.labels), notes=notes, metrics=metrics.means(scores["final model"]))
 
 
-def conclusion(tested: Evaluation, roles: pl.Series) -> str:
+def conclusion(tested: Evaluation, roles: pl.Series, has_verdicts: bool = False) -> str:
     """Whether the unlabelled faces, which have these `roles`, made the model more accurate."""
     gain, margin = metrics.gain(tested.predicted, tested.baseline, tested.labels)
     web = int((roles == WEB).sum())
     data = "The web data" if web == len(roles) else "The web data and the other unlabelled faces"
+    data += ", with the verdicts," * has_verdicts
     effect = "helped" if gain > margin else "did not help, but did harm" if gain < -margin else "did not help"
     text = f"{data} {effect}: accuracy is {100 * gain:+.2f} ± {100 * margin:.2f} points from the labels alone."
     if web < len(roles) and gain > margin:

@@ -23,6 +23,8 @@ class Place:
     attribute: str | None = None
     view: str | None = "All faces"
     question: Question | None = None
+    shows_map: bool = False
+    selected: list[str] = field(default_factory=list)
     listed: list[str] = field(default_factory=list)
 
 

@@ -13,12 +13,13 @@ Plot = dict[str, Any]
 NO, DOUBT, YES = "#4c8dd6", "#9a9a9a", "#ff6d04"
 
 
-def histogram(soft: NDArray[np.float32], threshold: float) -> Plot:
-    counts, edges = np.histogram(soft, bins=20, range=(0, 1))
+def histogram(values: NDArray[np.float32], title: str, low: float, high: float) -> Plot:
+    """Bars between `low` and `high` are grey."""
+    counts, edges = np.histogram(values, bins=20, range=(0, 1))
     centres = ((edges[1:] + edges[:-1]) / 2).tolist()
-    colours = [YES if centre > threshold else NO if centre < 1 - threshold else DOUBT for centre in centres]
+    colours = [YES if centre > high else NO if centre < low else DOUBT for centre in centres]
     bars = {"type": "bar", "x": centres, "y": counts.tolist(), "marker": {"color": colours}}
-    return _plot([bars], {"title": {"text": "confidence"}}, {"title": {"text": "faces"}, "type": "log", "dtick": 1})
+    return _plot([bars], {"title": {"text": title}}, {"title": {"text": "faces"}, "type": "log", "dtick": 1})
 
 
 def reliability_curve(predicted: NDArray[np.float32], given: NDArray[np.float32]) -> Plot:

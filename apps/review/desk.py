@@ -19,7 +19,7 @@ from curate.workspace import Workspace
 from learn import triage
 
 AUDIT_SIZE = 40
-SHORTLIST = 48  # A screenful, so that a verdict on the whole view is on faces that were seen.
+SHORTLIST = 42  # A screenful, so that a verdict on the whole view is on faces that were seen.
 RESTORABLE = ("small_face", "doubtful_face", "duplicate")
 
 
@@ -76,7 +76,7 @@ class Desk:
 
     def queue(self, attribute: str, size: int = SHORTLIST) -> tuple[Rows, NDArray[np.float32]]:
         """The unjudged faces whose verdict should help most, and by how much."""
-        worth = triage.expected_help(np.nan_to_num(self.soft(attribute))) * self._face_weights
+        worth = triage.expected_help(np.nan_to_num(self.soft(attribute))) * (1 - self.outliers)
         rows = self._best(attribute, worth, np.arange(self.pool_size), size)
         return rows, worth[rows]
 
@@ -116,8 +116,8 @@ class Desk:
         return np.asarray(rows[best[np.argsort(-worth[best], kind="stable")]], dtype=np.int64)
 
     @cached_property
-    def _face_weights(self) -> NDArray[np.float32]:
-        return (1 - self.faces["outlier"].head(self.pool_size).fill_null(1)).cast(pl.Float32).to_numpy()
+    def outliers(self) -> NDArray[np.float32]:
+        return self.faces["outlier"].head(self.pool_size).cast(pl.Float32).to_numpy()
 
     @cached_property
     def _queried(self) -> pl.DataFrame:

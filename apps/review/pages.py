@@ -63,6 +63,8 @@ class Page:
         self.body.list("attributes", types.Object(), view=table)
         self.ctx.panel.set_data("attributes", rows := attribute_table(self.desk))
         self.place.listed = [row["attribute"] for row in rows]
+        outliers = charts.histogram(self.desk.outliers, "outlier score", 0.5, 0.5)
+        self.body.plot("outliers", height="170px", **outliers)
 
     def attribute(self, name: str) -> None:
         header = self._row()
@@ -73,14 +75,20 @@ class Page:
         self._actions(["Yes", "No", "Cannot tell", "Reject", "Restore"])
         self._audit(name)
         self._why(name)
-        soft = self.desk.soft(name)
+        soft, threshold = self.desk.soft(name), self.desk.threshold(name)
         plots = self.body.h_stack("plots", columns=2, componentsProps={"grid": {"sx": {"& > div": {"minWidth": 0}}}})
-        plots.plot("histogram", height="170px", **charts.histogram(soft, self.desk.threshold(name)))
+        plots.plot("histogram", height="170px", **charts.histogram(soft, "confidence", 1 - threshold, threshold))
         plots.plot("reliability", height="170px", **charts.reliability_curve(*self.desk.checked(name)))
         self._threshold(name)
-        _text(self.body, "The attribute's embedding. Draw round some faces to see them.", color="text.secondary")
-        embedding = charts.embedding(self.panel.bench.explanations.map(name), soft)
-        self.body.plot("map", height="190px", on_selected=self.panel.on_lasso, **embedding)
+        self._map(name)
+
+    def _map(self, name: str) -> None:
+        row = self._row()
+        self._button(row, "Hide the embedding" if self.place.shows_map else "Show the embedding", self.panel.on_map)
+        if self.place.shows_map:
+            _text(row, "Draw round some faces to see them.", color="text.secondary")
+            embedding = charts.embedding(self.panel.bench.explanations.map(name), self.desk.soft(name))
+            self.body.plot("map", height="190px", on_selected=self.panel.on_lasso, **embedding)
 
     def _row(self) -> types.Object:
         wrapping = {"grid": {"sx": {"& > div": {"width": "auto"}}}}

@@ -33,6 +33,10 @@ class ReviewPanel(operators.Panel):  # type: ignore[misc]
         # Given a saved view's name, FiftyOne would leave the sidebar's filters out of `ctx.view`.
         ctx.request_params.pop("view_name", None)
         with self._turn:
+            # Drawing the panel holds up the grid, and FiftyOne reports a new selection with every new view.
+            if ctx.params.get("__method__") == "on_change_selected" and ctx.selected == self.bench.place.selected:
+                return None
+            self.bench.place.selected = ctx.selected
             if "attribute" in ctx.params:
                 self.bench.place.attribute = ctx.params["attribute"] or None
             try:
@@ -80,6 +84,9 @@ class ReviewPanel(operators.Panel):  # type: ignore[misc]
         self.bench.desk.draw_audit(ctx.params["attribute"])
         self._show(ctx, ctx.params["attribute"], "Audit")
 
+    def on_map(self, ctx: Any) -> None:
+        self.bench.place.shows_map = not self.bench.place.shows_map
+
     def on_lasso(self, ctx: Any) -> None:
         if ids := [point["id"] for point in ctx.params.get("data") or []]:
             self.bench.place.view = None
@@ -89,8 +96,10 @@ class ReviewPanel(operators.Panel):  # type: ignore[misc]
     def _show(self, ctx: Any, attribute: str | None, title: str) -> None:
         scope, place = Scope(ctx.dataset, self.bench.desk, attribute or ""), self.bench.place
         place.attribute, place.view, place.question = attribute, title, None
-        ctx.ops.clear_selected_samples()
-        ctx.ops.set_active_fields(chips(scope.field if attribute else None))
+        if ctx.selected:
+            ctx.ops.clear_selected_samples()
+        if set(wanted := chips(scope.field if attribute else None)) != set(ctx.active_fields):
+            ctx.ops.set_active_fields(wanted)
         ctx.ops.set_view((OF_AN_ATTRIBUTE if attribute else OF_ALL)[title].make(scope))
 
     # Verdicts

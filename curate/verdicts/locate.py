@@ -42,6 +42,7 @@ def located_marks(verdicts: Verdicts, places: Sequence[Path]) -> pl.DataFrame:
     for place in places[2:]:
         labelled = tables.read(place).filter(~pl.col("role").is_in([TEST, WEB]))
         by_file = labelled.select(labelled_file="file", found="face_id").unique("labelled_file")
+        marks = marks.update(by_file.select("found", face_id="found").unique(), on="face_id")
         marks = marks.update(by_file, on="labelled_file")
     return marks.select("action", "face_id", "found")
 

@@ -13,9 +13,11 @@ from torchvision.models import alexnet
 
 from apps.pipeline import Pipeline
 from apps.results import export, predict
+from apps.settings import resolve
 from curate import images, tables
 from curate.errors import UserError
 from learn.model import Model
+from learn.settings import BackboneSettings
 from learn.vcl import Teacher
 from tests.making import read_csv, tiny_siglip, write_lines
 
@@ -88,6 +90,12 @@ def test_the_papers_recipe_trains_alexnet_end_to_end(demo_copy):
     assert (teacher.backbone.tokens, teacher.backbone.channels) == (1, 4096)
     assert 0 < (teacher.backbone.network.model.features[0].weight - untrained.features[0].weight).abs().max() < 0.1
     assert np.isfinite(tables.unpack_labels(tables.read(results["label"].folder / "labels.parquet"))[0]).all()
+
+
+def test_another_backbone_does_not_inherit_the_presets_size_and_depth():
+    settings = resolve({"sources": ["x"], "train": {"backbone": {"name": "resnet18.a1_in1k", "grid": 2}}})
+    assert settings.train.backbone == BackboneSettings(name="resnet18.a1_in1k", size=128, grid=2)
+    assert settings.finetune.backbone == resolve({"sources": ["x"]}).train.backbone != BackboneSettings()
 
 
 def test_missing_cells_and_attributes_with_few_or_no_positives(demo_copy):

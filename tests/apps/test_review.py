@@ -64,12 +64,12 @@ def test_a_verdict_given_in_the_app_reaches_the_workspace_and_fine_tuning(demo_c
     with open_review(built) as url:
         enter(page, url)
         page.get_by_role("cell", name="Smiling").click()
-        expect(page.get_by_test_id("entry-counts")).to_contain_text("48 samples")
+        expect(page.get_by_test_id("entry-counts")).to_contain_text("42 samples")
         with next_grid(page, "SortBy") as reply:
             click(page, "Surest no")
         shown = [sample["Smiling"] for sample in samples_in(reply)]
         assert shown == sorted(shown) and max(shown) < 0.1
-        expect(page.get_by_test_id("entry-counts")).not_to_contain_text("48 samples")
+        expect(page.get_by_test_id("entry-counts")).not_to_contain_text("42 samples")
         for count, place in enumerate((0, 2), 1):
             page.get_by_test_id("looker").nth(place).click(position={"x": 10, "y": 10})
             expect(page.get_by_text(f"{count} selected:")).to_be_visible()

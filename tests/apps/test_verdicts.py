@@ -171,14 +171,14 @@ def test_a_copy_of_a_test_face_cannot_be_restored(demo_copy):
     test = tables.read(Pipeline(demo_copy).current()["split"].folder / "test.parquet")
     (demo_copy / "more").mkdir()
     shutil.copy(demo_copy / "synthetic/labelled" / test["file"][0], demo_copy / "more")
-    built = Pipeline(demo_copy, ['sources=["more"]'])
+    built = Pipeline(demo_copy, ['sources=["more"]', "finetune.true.epochs=1"])
     built.run("split")
     with open_desk(built) as desk:
         copy = desk.rows_where(pl.col("reason") == "copy_of_test_face")
         assert len(copy) == 1 and desk.restore(copy) == desk.label(copy, "Smiling", True) == 0
         identity = desk.faces.select(IDENTITY)[copy].rows()
     VerdictLog(built.workspace).add(Kind.RESTORE, faces=identity)  # As if it was restored before the test set came.
-    assert tables.read(built.run("split")["split"].folder / "unlabelled.parquet").is_empty()
+    assert tables.read(built.run()["finetune"].folder / "targets.parquet").is_empty()
 
 
 def test_forget_takes_a_faces_verdicts_too(demo_copy):
