@@ -42,7 +42,7 @@ def catalogue_file(workspace: Workspace, results: Mapping[str, Result]) -> Path:
 def _catalogue(folders: Mapping[str, Path]) -> pl.DataFrame:
     """`labels` are soft labels, and for a labelled face what a model that never saw its `given` labels says."""
     web = _web(folders)
-    spare = labelled = web.clear()
+    spare, labelled = web.clear(), None
     if "split" in folders:
         split = tables.read(folders["split"] / "faces.parquet")
         leaks = split.filter(role=WEB).select("face_id", "reason").drop_nulls()
@@ -60,14 +60,9 @@ def _catalogue(folders: Mapping[str, Path]) -> pl.DataFrame:
             "face_id", "crop", labelled_file="file", source="file", given="labels", labels="predicted"
         )
     dropped = tables.conform(web.filter(~tables.IS_KEPT), _SCHEMA).sort("reason", maintain_order=True)
-    parts = {
-        POOL: pool,
-        LABELLED: labelled.select(name for name in labelled.columns if len(labelled)),
-        DROPPED: dropped,
-    }
-    return pl.concat(
-        [part.with_columns(set=pl.lit(name)) for name, part in parts.items() if part.width], how="diagonal_relaxed"
-    )
+    parts = {POOL: pool, LABELLED: labelled, DROPPED: dropped}
+    named = [part.with_columns(set=pl.lit(name)) for name, part in parts.items() if part is not None]
+    return pl.concat(named, how="diagonal_relaxed")
 
 
 def _web(folders: Mapping[str, Path]) -> pl.DataFrame:
