@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from apps.pipeline import Pipeline, places_of
@@ -45,7 +46,7 @@ def web_faces(pipeline: Pipeline, results: dict[str, Result]) -> Dataset:
         judged = tables.pack_labels(decisions.over(soft, cannot_tell=0.5), attributes)
         faces = faces.with_columns(
             pl.when(pl.col("labels").is_not_null()).then(judged).alias("labels"),
-            is_judged=pl.Series(decisions.answers.any(1)),
+            is_judged=pl.Series(np.count_nonzero(decisions.answers, axis=1) > 0),
         )
     return Dataset(pipeline.workspace, faces.filter(~decisions.is_rejected))
 

@@ -81,4 +81,6 @@ class Reviewed:
         unknown = np.full((len(judged), len(attributes)), np.nan, dtype=np.float32)
         decisions = self.decisions(judged.with_columns(tables.pack_labels(unknown, attributes)))
         labels = np.where(decisions.is_seen & ~decisions.is_rejected[:, None], decisions.over(unknown), unknown)
-        return judged.with_columns(tables.pack_labels(labels, attributes)).filter(pl.Series(~np.isnan(labels).all(1)))
+        return judged.with_columns(tables.pack_labels(labels, attributes)).filter(
+            pl.Series(np.count_nonzero(~np.isnan(labels), axis=1) > 0)
+        )
