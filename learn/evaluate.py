@@ -1,6 +1,7 @@
 """Scores the models on the test faces. Nothing else reads their labels."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,14 @@ class Evaluation:
     predicted: NDArray[np.float32]
     baseline: NDArray[np.float32]
 
+    @cached_property
+    def scores(self) -> pl.DataFrame:
+        return metrics.score(self.predicted, self.labels, self.attributes)
+
+    @cached_property
+    def baseline_scores(self) -> pl.DataFrame:
+        return metrics.score(self.baseline, self.labels, self.attributes)
+
 
 def evaluate(job: Job, model: Path, baseline: Path, test: Path, device: str) -> Evaluation:
     table = tables.read(test)
@@ -31,10 +40,9 @@ def evaluate(job: Job, model: Path, baseline: Path, test: Path, device: str) -> 
     predicted, plain = (
         Model.load(path, pick_device(device)).probabilities(job, table, "Testing").numpy() for path in (model, baseline)
     )
-    scores = metrics.score(predicted, labels, attributes).with_columns(
-        metrics.score(plain, labels, attributes).select(pl.col(metrics.METRICS).name.prefix("baseline_"))
-    )
+    tested = Evaluation(attributes, labels, predicted, plain)
+    scores = tested.scores.with_columns(tested.baseline_scores.select(pl.col(metrics.METRICS).name.prefix("baseline_")))
     write_csv(job.folder / "scores.csv", scores.columns, scores.with_columns(pl.col(pl.Float64).round(4)).iter_rows())
     columns = tables.pack_labels(predicted, attributes), tables.pack_labels(plain, attributes).alias("baseline")
     tables.write(table.select("face_id", "file", *columns), job.folder / "predictions.parquet")
-    return Evaluation(attributes, labels, predicted, plain)
+    return tested

@@ -41,10 +41,10 @@ def evaluate(
     pool = tables.read(soft_labels)
     finding = conclusion(tested, pool["role"], has_verdicts)
     models = {"final model": tested.predicted, "labels alone": tested.baseline}
-    scores = {name: metrics.score(given, tested.labels, tested.attributes) for name, given in models.items()}
+    scores = dict(zip(models, (tested.scores, tested.baseline_scores), strict=True))
     means = {name: metrics.means(scores[name]) | metrics.trust(given, tested.labels) for name, given in models.items()}
     share = pl.col("positives") / pl.col("faces")
-    majority = scores["final model"].select(pl.max_horizontal(share, 1 - share).fill_nan(None).mean()).item()
+    majority = tested.scores.select(pl.max_horizontal(share, 1 - share).fill_nan(None).mean()).item()
     subgroups = metrics.by_subgroup(tested.predicted, tested.labels, tested.attributes).drop_nulls("wrong")
     web = pool.with_columns(path=tables.located(job.workspace, pool["crop"])).filter(role=WEB)
 
@@ -58,7 +58,7 @@ def evaluate(
         majority=majority,
         funnel=funnel,
         queries=_yield_of_queries(photos, faces).to_dicts(),
-        attributes=list(_attributes(tested, scores["final model"], scores["labels alone"], web)),
+        attributes=list(_attributes(tested, web)),
         outliers=pictures.strip(_paths(web.filter(pl.col("outlier") > 0).top_k(15, by="outlier"))),
         reliability=pictures.reliability_chart(
             {name: metrics.reliability(given, tested.labels) for name, given in models.items()}
@@ -68,7 +68,7 @@ def evaluate(
     )
     write_bytes(job.folder / FILE, page.encode())
     notes = [finding, f"The report is {job.workspace.relative(job.folder / FILE)}."]
-    return Report("faces", len(tested.labels), notes=notes, metrics=metrics.means(scores["final model"]))
+    return Report("faces", len(tested.labels), notes=notes, metrics=metrics.means(tested.scores))
 
 
 def conclusion(tested: Evaluation, roles: pl.Series, has_verdicts: bool = False) -> str:
@@ -94,9 +94,7 @@ def _yield_of_queries(photos: Path, faces: Path) -> pl.DataFrame:
     return both.fill_null(0).sort("faces", "query", descending=[True, False])
 
 
-def _attributes(
-    tested: Evaluation, scores: pl.DataFrame, baseline: pl.DataFrame, web: pl.DataFrame
-) -> Iterator[dict[str, Any]]:
+def _attributes(tested: Evaluation, web: pl.DataFrame) -> Iterator[dict[str, Any]]:
     for column, name in enumerate(tested.attributes):
         faces = web.select("path", soft=web["labels"].struct[column]).drop_nulls()
         soft = pl.col("soft")
@@ -108,8 +106,8 @@ def _attributes(
         bands = metrics.reliability(tested.predicted[:, column], tested.labels[:, column], bins=5)
         yield {
             "name": name,
-            "scores": scores.row(column, named=True),
-            "baseline": baseline.row(column, named=True),
+            "scores": tested.scores.row(column, named=True),
+            "baseline": tested.baseline_scores.row(column, named=True),
             "reliability": bands.select("predicted", "observed").rows(),
             "strips": [pictures.strip(_paths(sample)) for sample in samples],
         }

@@ -16,6 +16,8 @@ from curate.workspace import Workspace
 VERSION = 1
 # The unlabelled faces come first, so their rows are 0, 1, 2 and so on.
 POOL, LABELLED, DROPPED = "unlabelled", "labelled", "dropped"
+# The saved view and layout that the App opens with.
+START_VIEW, LAYOUT = "faces", "review"
 MEASURES = ["score", "size", "yaw", "sharpness"]
 ORIGIN = ["source", "licence", "owner", "photo_id"]
 _SCHEMA = {

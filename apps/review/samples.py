@@ -12,13 +12,13 @@ from bson import ObjectId
 from fiftyone.core.odm import DatasetSampleDocument
 from pymongo import IndexModel
 
-from apps.review.catalogue import DROPPED, MEASURES, ORIGIN, POOL
+from apps.review.catalogue import DROPPED, LAYOUT, MEASURES, ORIGIN, POOL, START_VIEW
 from apps.review.desk import Desk
 from curate.progress import progress
 from curate.verdicts.decisions import CANNOT_TELL, NO, YES, Rows
 from curate.verdicts.log import Kind
 
-PANEL, LAYOUT, START_VIEW = "facewinnow_review", "review", "faces"
+PANEL = "facewinnow_review"
 # MongoDB allows 64 indexes on a collection, and FiftyOne takes a few.
 MOST_INDEXED = 52
 _INDEXED = ("set", "outlier", "group", "queries", "licence")

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from apps.pipeline import Pipeline, places_of
-from apps.review.catalogue import catalogue_file
+from apps.review.catalogue import LAYOUT, START_VIEW, catalogue_file
 from apps.review.database import LOOPBACK, find_mongod, given_uri
 from apps.review.desk import Desk
 from curate.errors import UserError
@@ -65,7 +65,8 @@ def open_review(pipeline: Pipeline, port: int | None = None) -> Iterator[str]:
                 is_ready = bool(pipe.readline())
             if not is_ready:
                 raise UserError("FiftyOne did not start, for the reason above. `facewinnow doctor` may help.")
-            yield f"http://{LOOPBACK}:{listener.getsockname()[1]}/datasets/{catalogue.stem}?view=faces&workspace=review"
+            address = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+            yield f"{address}/datasets/{catalogue.stem}?view={START_VIEW}&workspace={LAYOUT}"
         finally:
             with suppress(subprocess.TimeoutExpired):
                 server.communicate(timeout=SECONDS_TO_STOP if is_ready else 0)
