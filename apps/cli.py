@@ -164,6 +164,33 @@ def export(
 
 
 @app.command()
+def cluster(
+    path: Annotated[
+        str, typer.Argument(help="A folder of images, a Parquet file, a workspace, cifar10, cifar100-20 or stl10.")
+    ],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A workspace needs none.")] = None,
+    classes: Annotated[int | None, typer.Option(min=2, max=1000, help="Else 10, or 40 in a workspace.")] = None,
+    overrides: Overrides = None,
+) -> None:
+    """Group any images without labels, or a workspace's web faces for review."""
+    from apps.cluster import cluster, is_workspace
+
+    folder, _ = cluster(path, out, classes, overrides or [])
+    console.print(f"The results are in {folder}.")
+    show_next(*[command("review", Path(path))] * is_workspace(path), f"open {folder / 'prototypes.png'}")
+
+
+@app.command()
+def compare(workspace: WorkspacePath, overrides: Overrides = None) -> None:
+    """Run VCL-PL's tables on this workspace's faces. The settings under `compare` pick methods, budgets and seeds."""
+    from apps.compare.run import compare
+
+    tables = compare(workspace, overrides or []) / "tables.md"
+    console.print(tables.read_text(encoding="utf-8").partition("## Table III")[0].strip())
+    show_next(f"open {tables}")
+
+
+@app.command()
 def forget(
     workspace: WorkspacePath,
     names: Annotated[list[str], typer.Argument(metavar="ID...", help="Photo, face or owner ids, URLs or paths.")],

@@ -46,8 +46,7 @@ class Pipeline:
             if again and until == "label":
                 VerdictLog(self.workspace).adopt()
             for name, call in self._plan(retry=again and until == "fetch").items():
-                folder = self._folder(name, call, results)
-                result = Result.load(folder)
+                result = Result.load(folder := self._folder(name, call, results))
                 if result and not (again and name == until and self._can_repeat(name)):
                     summary.show_up_to_date(name, result, in_full=again and name == until)
                 else:
@@ -58,6 +57,12 @@ class Pipeline:
                 if name == until:
                     break
         return results
+
+    def ensure(self, name: str, call: Call, results: dict[str, Result]) -> Result:
+        """Add to `results` that of a stage outside the plan, which runs unless it has before. Hold the lock."""
+        folder = self._folder(name, call, results)
+        results[name] = Result.load(folder) or self._execute(name, call, folder, results)
+        return results[name]
 
     def current(self) -> dict[str, Result]:
         """The results that today's settings and inputs lead to."""

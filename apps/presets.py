@@ -13,6 +13,8 @@ _TUNED = {"batch_size": 16, "rate": 5e-4, "backbone_rate": 4e-5, "tuned_blocks":
 _ALEXNET = {"name": "alexnet", "size": 128, "grid": 0}
 _SGD = {"optimiser": "sgd", "rate": 1e-3, "backbone_rate": 1e-3, "weight_decay": 1e-5, "warm_up": 0, "views": "paper"}
 _PAPERS_TUNING = {**_SGD, "epochs": 100, "batch_size": 64}
+_FROM_SCRATCH = {"batch_size": 512, "rate": 1e-3, "backbone_rate": 1e-3, "weight_decay": 0.05, "views": "paper"}
+_SCANS_TUNING = {**_FROM_SCRATCH, "epochs": 50, "backbone_rate": 1e-4}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": {},
@@ -37,5 +39,18 @@ PRESETS: dict[str, dict[str, Any]] = {
         "targets": {"max_outlier": 1, "discount_outliers": False},
         "finetune": {"backbone": _ALEXNET, "soft": _PAPERS_TUNING, "true": _PAPERS_TUNING, "balance": 0},
         "baseline": _PAPERS_TUNING,
+        "cluster": {
+            "backbone": {"name": "resnet34", "size": 64, "int8": False},
+            "pretrained": False,
+            "temperature": 0.5,
+            "encoder": {**_FROM_SCRATCH, "epochs": 300},
+            "scan": _SCANS_TUNING,
+            "self_labelling": _SCANS_TUNING,
+        },
+        "compare": {
+            "backbone": _ALEXNET,
+            "pretraining": {**_SGD, "epochs": 100, "steps": 3000, "batch_size": 128},
+            "tuning": {**_PAPERS_TUNING, "steps": 0},
+        },
     },
 }

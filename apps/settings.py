@@ -22,7 +22,15 @@ from curate.settings import (
 )
 from curate.spreadsheet import folded
 from curate.workspace import Workspace
-from learn.settings import FinetuneSettings, LabelSettings, StoppingSchedule, TargetSettings, TrainSettings
+from learn.settings import (
+    ClusterSettings,
+    CompareSettings,
+    FinetuneSettings,
+    LabelSettings,
+    StoppingSchedule,
+    TargetSettings,
+    TrainSettings,
+)
 
 
 class Settings(Section):
@@ -49,6 +57,8 @@ class Settings(Section):
     targets: TargetSettings = TargetSettings()
     finetune: FinetuneSettings = FinetuneSettings()
     baseline: StoppingSchedule = StoppingSchedule(epochs=20)
+    cluster: ClusterSettings = ClusterSettings()
+    compare: CompareSettings = CompareSettings()
 
     @field_validator("sources")
     @classmethod
@@ -68,8 +78,8 @@ class Settings(Section):
         return LabelledSet(workspace.locate(self.labelled)) if self.labelled else None
 
 
-def load_settings(workspace: Workspace, overrides: Sequence[str] = ()) -> Settings:
-    written = workspace.read_settings()
+def load_settings(workspace: Workspace | None, overrides: Sequence[str] = ()) -> Settings:
+    written = workspace.read_settings() if workspace else {"sources": ["yfcc"]}
     for override in overrides:
         written = merged(written, _parsed(override))
     return resolve(written, workspace)
@@ -78,7 +88,7 @@ def load_settings(workspace: Workspace, overrides: Sequence[str] = ()) -> Settin
 def resolve(written: Mapping[str, Any], workspace: Workspace | None = None) -> Settings:
     defaults = Settings(sources=("yfcc",)).model_dump(exclude={"sources"})
     base = merged(defaults, PRESETS.get(str(written.get("preset", defaults["preset"])), {}))
-    for stage in ("train", "finetune"):
+    for stage in ("train", "finetune", "cluster", "compare"):
         match written.get(stage):
             # The size and depth that suit the preset's backbone would spoil another.
             case {"backbone": {"name": str(name)}} if name != base[stage]["backbone"]["name"]:

@@ -130,7 +130,9 @@ def plan(settings: Settings, workspace: Workspace, retry: bool = False) -> dict[
             align=settings.align,
             workers=workers,
         ),
-        "train": Call("learn.vcl:train", labelled=labelled, settings=settings.train, seed=settings.seed, device=device),
+        "train": Call(
+            "learn.train:train", labelled=labelled, settings=settings.train, seed=settings.seed, device=device
+        ),
         "label": Call(
             "learn.label:label",
             teacher=teacher,

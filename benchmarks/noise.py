@@ -20,7 +20,7 @@ from curate.stage import Job
 from learn import metrics
 from learn.faces import as_batch, load_faces
 from learn.labeler import Labeler
-from learn.vcl import Teacher
+from learn.model import load_teacher
 
 EACH = 100
 CLEAN = 2000
@@ -62,7 +62,7 @@ if __name__ == "__main__":
     pipeline, data = Pipeline(sys.argv[1]), Path(sys.argv[2])
     results = pipeline.require("label")
     job = Job(pipeline.workspace, results["label"].folder)
-    teacher = Teacher.load(results["train"].folder / "teacher.safetensors", torch.device("cpu"))
+    teacher = load_teacher(results["train"].folder / "teacher.safetensors", torch.device("cpu"))
     known = tables.read(results["split"].folder / "labelled.parquet")
     references, validation = (
         load_faces(job, known.filter(role=role), teacher.backbone, teacher.is_frozen)

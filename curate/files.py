@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from filelock import FileLock, Timeout
+
 from curate.errors import UserError
 
 SETTINGS_FILE = "facewinnow.toml"
@@ -69,6 +71,20 @@ def filled_atomically(folder: Path) -> Iterator[Path]:
         folder.mkdir(exist_ok=True)
         for path in Path(partial).iterdir():
             path.rename(folder / path.name)
+
+
+@contextmanager
+def locked(folder: Path, activity: str) -> Iterator[None]:
+    """Keep out others of the same activity. The system frees the lock if this process dies."""
+    lock = FileLock(folder / f".{activity}.lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UserError(f"Another facewinnow {activity} is under way in {folder}. Wait for it, or stop it.") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -1,15 +1,12 @@
 """The folder that holds everything made for one dataset."""
 
 import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from curate.errors import UserError
-from curate.files import SETTINGS_FILE, fanned_out
+from curate.files import SETTINGS_FILE, fanned_out, locked
 
 FORMAT = 1
 
@@ -53,17 +50,5 @@ class Workspace:
     def download_of(self, photo_id: str) -> Path:
         return fanned_out(self.downloads, f"{photo_id}.jpg")
 
-    @contextmanager
-    def locked(self, activity: str = "run") -> Iterator[None]:
-        """Keep out others of the same activity. The system frees the lock if this process dies."""
-        lock = FileLock(self.root / f".{activity}.lock", timeout=0)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise UserError(
-                f"Another facewinnow {activity} is under way in {self.root}. Wait for it, or stop it."
-            ) from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self, activity: str = "run") -> AbstractContextManager[None]:
+        return locked(self.root, activity)

@@ -1,24 +1,28 @@
 """A pretrained network that turns a face into a few tokens, each for one region."""
 
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from curate.errors import UserError
 from curate.files import digest
-from learn.device import has_fast_bfloat16
+from learn.device import free_gpu_memory, has_fast_bfloat16
 from learn.int8 import has_int8, set_int8
 from learn.networks import Config, load_network
-from learn.settings import BackboneSettings
+
+if TYPE_CHECKING:
+    from learn.settings import BackboneSettings
 
 
 class Backbone(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, settings: BackboneSettings, pretrained: bool, config: Config | None = None) -> None:
+    def __init__(self, settings: "BackboneSettings", pretrained: bool, config: Config | None = None) -> None:
         super().__init__()
-        self.settings, self.may_round = settings, True
+        self.settings, self.may_round, self.learns_statistics = settings, True, False
         # Names the pretrained weights and their use, also after the file that held them has gone.
         self.weights = digest(settings.fingerprint())
         self.network = load_network(settings, pretrained, config)
@@ -42,7 +46,14 @@ class Backbone(nn.Module):
 
     def train(self, mode: bool = True) -> "Backbone":
         """Batch statistics stay as pretrained, so that tuning starts from the features that were cached."""
-        return super().train(False)
+        return super().train(mode and self.learns_statistics)
+
+    def batch_size(self) -> int:
+        """For inference. A CPU is fastest while the activations fit its cache."""
+        device, numbers = self.mean.device, self.settings.size**2 * self.channels
+        if device.type == "cuda":
+            return max(16, min(1024, free_gpu_memory(device) // (2 * numbers)))
+        return 64 if device.type == "mps" else max(4, min(16, 10**8 // numbers)) if self.network.blocks else 16
 
     def forward(self, faces: Tensor) -> Tensor:
         """[batch, 3, height, width] in 0..1 -> [batch, 1 + grid * grid, channels]."""
@@ -58,12 +69,20 @@ class Backbone(nn.Module):
         if not self.settings.grid:
             return first
         # As a product of matrices, pooling works for any size on every device.
-        pool = _pooling(plane.shape[1], self.settings.grid).to(first)
+        pool = _pooling(plane.shape[1], self.settings.grid, first.device)
         return torch.cat([first, torch.einsum("bhwc,hi,wj->bijc", plane.float(), pool, pool).flatten(1, 2)], dim=1)
 
 
-def _pooling(side: int, grid: int) -> Tensor:
+class Learner(nn.Module):
+    """Anything that is trained on a backbone's tokens."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__()
+        self.backbone, self.is_frozen = backbone, True
+
+
+def _pooling(side: int, grid: int, device: torch.device) -> Tensor:
     """[side, grid]: each cell is the mean of the rows that it overlaps."""
-    rows, cells = torch.arange(side).unsqueeze(1), torch.arange(grid)
+    rows, cells = torch.arange(side, device=device).unsqueeze(1), torch.arange(grid, device=device)
     overlaps = ((rows + 1) * grid > cells * side) & (rows * grid < (cells + 1) * side)
     return overlaps / overlaps.sum(0)

@@ -19,3 +19,8 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def free_gpu_memory(device: torch.device) -> int:
+    """In bytes. MPS shares the machine's memory, so it counts as having none of its own."""
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0

@@ -1,8 +1,10 @@
 """Feeds faces to the heads as tokens: cached while the backbone is frozen, computed once it is tuned."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
+from pathlib import Path
+from typing import Protocol, TypeVar
 
 import numpy as np
 import polars as pl
@@ -14,17 +16,14 @@ from curate.files import require_space
 from curate.images import Pixels
 from curate.progress import progress
 from curate.stage import Job
-from curate.workspace import Workspace
+from learn import team
 from learn.augment import VIEWS
 from learn.backbone import Backbone
+from learn.device import free_gpu_memory
 from learn.feature_cache import FeatureCache
+from learn.resident import Resident
 
-
-def batch_size(backbone: Backbone) -> int:
-    """For inference. A CPU is fastest while the activations fit its cache."""
-    fitting = 10**8 // (backbone.settings.size**2 * backbone.channels)
-    on_cpu = max(4, min(16, fitting)) if backbone.network.blocks else 16
-    return {"cpu": on_cpu, "mps": 64, "cuda": 256}[backbone.mean.device.type]
+Outcome = TypeVar("Outcome")
 
 
 def as_batch(crops: Sequence[Pixels], device: torch.device) -> Tensor:
@@ -34,55 +33,65 @@ def as_batch(crops: Sequence[Pixels], device: torch.device) -> Tensor:
 class Tokens(Protocol):
     batch_size: int
 
-    def __call__(self, crops: Sequence[str], view: int | None = None) -> Tensor:
-        """[faces, tokens, channels] of the plain faces, or of view 0 or 1 for training."""
+    def __call__(self, crops: Sequence[str], views: Sequence[int] = ()) -> Tensor:
+        """[faces, tokens, channels] of the plain faces; or, for training, of them all in each view, 0 or 1."""
 
     def pixels(self, crops: Sequence[str]) -> Tensor: ...
 
 
 class LiveTokens:
-    def __init__(self, workspace: Workspace, backbone: Backbone, views: str = "gentle") -> None:
-        self.workspace, self.backbone, self.augment = workspace, backbone, VIEWS[views]
-        self.batch_size = batch_size(backbone)
+    def __init__(self, read: Callable[[str], Pixels], backbone: Backbone, views: str = "gentle") -> None:
+        self.backbone, self.augment, self.batch_size = backbone, VIEWS[views], backbone.batch_size()
+        self.decoded: Resident[str] = Resident(
+            lambda crops: torch.from_numpy(np.stack([read(crop) for crop in crops])), backbone.mean.device
+        )
 
-    def pixels(self, crops: Sequence[str]) -> Tensor:
-        return as_batch([images.load(self.workspace.root / crop).pixels for crop in crops], self.backbone.mean.device)
+    def pixels(self, crops: Sequence[str], keep: bool = False) -> Tensor:
+        return self.decoded(crops, keep).permute(0, 3, 1, 2) / 255
 
-    def __call__(self, crops: Sequence[str], view: int | None = None) -> Tensor:
-        faces = self.pixels(crops)
-        tokens: Tensor = self.backbone(faces if view is None else self.augment(faces))
+    def __call__(self, crops: Sequence[str], views: Sequence[int] = ()) -> Tensor:
+        faces = self.pixels(crops, keep=bool(views))
+        tokens: Tensor = self.backbone(self.augment(torch.cat([faces] * len(views))) if views else faces)
         return tokens
 
 
 class CachedTokens:
     """View 1 is the mirror image, and view 0 the face itself."""
 
-    batch_size = 256
-
-    def __init__(self, job: Job, backbone: Backbone) -> None:
-        self.live = LiveTokens(job.workspace, backbone)
-        self.folder = job.store("features", backbone.weights)
-        self.cache = FeatureCache(self.folder)
+    def __init__(self, folder: Path, live: LiveTokens) -> None:
+        self.live, self.folder, self.cache = live, folder, FeatureCache(folder)
+        device = live.backbone.mean.device
+        self.batch_size = max(256, min(4096, free_gpu_memory(device) // 10**7))
+        self.stored = [Resident(partial(self._stored, mirrored), device) for mirrored in (False, True)]
 
     def pixels(self, crops: Sequence[str]) -> Tensor:
         return self.live.pixels(crops)
 
     @torch.no_grad()
     def prepare(self, crops: Sequence[str], mirrored: bool = False) -> None:
-        missing = self.cache.missing(crops, mirrored)
-        size = 2 * len(missing) * self.live.backbone.tokens * self.live.backbone.channels
+        missing, backbone = team.from_leader(self.cache.missing(crops, mirrored)), self.live.backbone
+        size = 2 * len(missing) * backbone.tokens * backbone.channels
         require_space(self.folder, size, "Keeping the backbone's features", "lower the backbone's `grid`")
-        with progress("Computing features", len(missing), "faces") as advance:
-            for start in range(0, len(missing), self.live.batch_size):
-                faces = self.live.pixels(batch := missing[start : start + self.live.batch_size])
-                tokens = self.live.backbone(faces.flip(-1) if mirrored else faces)
-                self.cache.put(batch, mirrored, tokens.half().cpu().numpy())
-                advance(len(batch))
 
-    def __call__(self, crops: Sequence[str], view: int | None = None) -> Tensor:
-        backbone = self.live.backbone
-        tokens = torch.from_numpy(self.cache.get(crops, mirrored=view == 1)).to(backbone.mean.device)
-        return tokens.float().view(len(crops), backbone.tokens, backbone.channels)
+        def computed(batch: list[str]) -> tuple[list[str], Tensor]:
+            faces = self.live.pixels(batch)
+            return batch, backbone(faces.flip(-1) if mirrored else faces).half().cpu()
+
+        at_once = team.from_leader(self.live.batch_size)
+        batches = [missing[start : start + at_once] for start in range(0, len(missing), at_once)]
+        with progress("Computing features", len(missing), "images") as advance:
+            for batch, tokens in team.map_in_turn(computed, batches):
+                if team.rank() == 0:
+                    self.cache.put(batch, mirrored, tokens.numpy())
+                advance(len(batch))
+        team.from_leader(None)
+
+    def __call__(self, crops: Sequence[str], views: Sequence[int] = ()) -> Tensor:
+        tokens = torch.cat([self.stored[view](crops, keep=bool(views)) for view in views or [0]])
+        return tokens.float().view(len(tokens), self.live.backbone.tokens, -1)
+
+    def _stored(self, mirrored: bool, crops: Sequence[str]) -> Tensor:
+        return torch.from_numpy(self.cache.get(crops, mirrored))
 
 
 @dataclass(frozen=True)
@@ -107,11 +116,24 @@ class Faces:
         return len(self.crops)
 
     def tokens(self, rows: Tensor, view: int | None = None) -> Tensor:
-        return self.source([self.crops[row] for row in rows.tolist()], view)
+        return self.source([self.crops[row] for row in rows.tolist()], () if view is None else [view])
+
+    def two_views(self, rows: Tensor) -> Tensor:
+        """[2 * rows, tokens, channels]: all the first views, then all the second."""
+        return self.source([self.crops[row] for row in rows.tolist()], (0, 1))
 
     def batches(self) -> Iterator[Tensor]:
         """The plain tokens of all faces, in order."""
         return map(self.tokens, torch.arange(len(self)).split(self.source.batch_size) if self.crops else ())
+
+    def map(self, function: Callable[[Tensor], Outcome], activity: str | None = None) -> Iterator[Outcome]:
+        """Apply a function to each of those batches. Under `torchrun`, the processes share them out."""
+        batches = torch.arange(len(self)).split(team.from_leader(self.source.batch_size)) if self.crops else ()
+        outcomes = team.map_in_turn(lambda rows: function(self.tokens(rows)), batches)
+        with progress(activity, len(self), "images") as advance:
+            for rows, outcome in zip(batches, outcomes, strict=True):
+                advance(len(rows))
+                yield outcome
 
 
 def load_faces(
@@ -125,9 +147,10 @@ def load_faces(
         if "weights" in table
         else labels.new_ones(len(crops), 1)
     )
+    live = LiveTokens(lambda crop: images.load(job.workspace.root / crop).pixels, backbone, views)
     if not frozen:
-        return Faces(crops, labels, weights, LiveTokens(job.workspace, backbone, views))
-    source = CachedTokens(job, backbone)
+        return Faces(crops, labels, weights, live)
+    source = CachedTokens(job.store("features", backbone.weights), live)
     source.prepare(crops)
     if mirrored:
         source.prepare(crops, mirrored=True)

@@ -20,10 +20,9 @@ from learn.device import pick_device
 from learn.faces import Faces, load_faces
 from learn.fit import History, Trainer
 from learn.losses import cross_entropy
-from learn.model import Model
+from learn.model import Model, load_teacher
 from learn.settings import FinetuneSettings, TargetSettings
 from learn.targets import soft_targets
-from learn.vcl import Teacher
 
 JUDGED = "judged"
 
@@ -81,13 +80,15 @@ def _train(
         mirrored = name == "true"  # Mirroring every web face would double the cost of the cached features.
         faces = load_faces(job, table, backbone, frozen, mirrored, schedule.views)
         trainer = Trainer(student, schedule, seed, job.scratch / f"{name}.safetensors")
-        history = _adapt(trainer, name, faces, load_faces(job, validation, backbone, frozen), views=1 + mirrored)
+        history = adapt(
+            student, trainer, name, faces, load_faces(job, validation, backbone, frozen), views=1 + mirrored
+        )
         histories[name] = asdict(history)
         notes.append(
             f"Step `{name}`, {len(table):,} faces: epoch {history.best_epoch} of {len(history.training)} "
             f"was best, with a validation loss of {min(history.validation):.4f}."
         )
-    members = [student, Teacher.load(teacher, pick_device(device)).as_classifier()] if teacher else [student]
+    members = [student, load_teacher(teacher, pick_device(device)).as_classifier()] if teacher else [student]
     for member in members:
         member.favour_rare_answers(labelled.base_rates, settings.balance)
     Model(members).save(job.folder / "model.safetensors")
@@ -95,9 +96,7 @@ def _train(
     return Report("faces", len(soft) + len(training), notes=notes)
 
 
-def _adapt(trainer: Trainer, step: str, faces: Faces, validation: Faces, views: int) -> History:
-    model = trainer.model
-
+def adapt(model: Classifier, trainer: Trainer, step: str, faces: Faces, validation: Faces, views: int) -> History:
     def loss(rows: Tensor) -> Tensor:
         logits = model.logits(faces.tokens(rows, view=int(torch.randint(views, ()))))
         return cross_entropy(logits, faces.labels[rows].to(logits.device), faces.weights[rows].to(logits.device))

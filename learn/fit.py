@@ -1,7 +1,6 @@
 """The one training loop: a cosine schedule, early stopping, and checkpoints to resume from."""
 
 import json
-import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
@@ -12,17 +11,16 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from curate.errors import UserError
 from curate.files import written_atomically
 from curate.progress import progress
-from learn.classifier import Classifier
+from learn import team
+from learn.backbone import Learner
 from learn.settings import Schedule, StoppingSchedule
+from learn.step import Stepper
 
 # An epoch passes over a small set several times, so that one schedule suits 100 labels and 100,000.
 FEWEST_STEPS_PER_EPOCH = 20
 SECONDS_BETWEEN_CHECKPOINTS = 60
-MOMENTUM = 0.9
-LONGEST_SGD_GRADIENT = 10
 
 
 @dataclass
@@ -39,24 +37,9 @@ class History:
 
 
 class Trainer:
-    def __init__(self, model: Classifier, schedule: Schedule, seed: int, checkpoint: Path) -> None:
+    def __init__(self, model: Learner, schedule: Schedule, seed: int, checkpoint: Path) -> None:
         self.model, self.schedule, self.seed, self.checkpoint = model, schedule, seed, checkpoint
-        model.backbone.requires_grad_(False)
-        if schedule.backbone_rate:
-            model.backbone.unfreeze(schedule.tuned_blocks)
-        self.trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-        self.rates = [
-            schedule.backbone_rate if name.startswith("backbone.") else schedule.rate for name in self.trained
-        ]
-        groups = [
-            {"params": [weight], "weight_decay": 0 if weight.ndim < 2 or "bias" in name else schedule.weight_decay}
-            for name, weight in self.trained.items()
-        ]
-        self.optimiser = (
-            torch.optim.SGD(groups, momentum=MOMENTUM)
-            if schedule.optimiser == "sgd"
-            else torch.optim.AdamW(groups, fused=True)
-        )
+        self.stepper = Stepper(model, schedule)
         self.history = History()
         self.best: dict[str, Tensor] = {}
 
@@ -66,14 +49,14 @@ class Trainer:
         """Minimise `loss` over batches of the rows 0..size. With `validate`, end at the best epoch."""
         batch_size = min(self.schedule.batch_size, size)
         per_pass = size // batch_size
-        per_epoch = max(per_pass, FEWEST_STEPS_PER_EPOCH)
+        per_epoch = self.schedule.steps or max(per_pass, FEWEST_STEPS_PER_EPOCH)
         steps = self.schedule.epochs * per_epoch
         if self.checkpoint.exists():
             self._restore()
         elif validate:
             self._note(validate())
         history, saved_at, batches = self.history, time.monotonic(), None
-        with progress(activity, (steps - history.step) * batch_size, "faces") as advance:
+        with progress(activity, (steps - history.step) * batch_size, "images") as advance:
             while history.step < steps and not self._is_stalled():
                 number, position = divmod(history.step, per_pass)
                 if batches is None or position == 0:
@@ -100,31 +83,14 @@ class Trainer:
 
     def _step(self, loss: Callable[[Tensor], Tensor], rows: Tensor, done: float) -> float:
         # Seeded by its number, a step draws the same whether or not the run was resumed.
-        torch.manual_seed(self._seed(self.history.step))
-        warm_up = self.schedule.warm_up
-        factor = (
-            0.04 + 0.96 * done / warm_up
-            if done < warm_up
-            else math.cos((done - warm_up) / (1 - warm_up) * math.pi / 2) ** 2
-        )
-        for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
-            group["lr"] = rate * factor
-        self.model.train()
-        self.optimiser.zero_grad()
-        (value := loss(rows)).backward()
-        if not value.isfinite():
-            raise UserError(
-                f"The loss became {value.item()} at step {self.history.step}. Lower `rate` or `backbone_rate`."
-            )
-        if self.schedule.optimiser == "sgd":  # Unlike AdamW's, its steps have no bound of their own.
-            torch.nn.utils.clip_grad_norm_(self.trained.values(), LONGEST_SGD_GRADIENT)
-        self.optimiser.step()
-        return value.item()
+        torch.manual_seed(self._seed(self.history.step * team.size() + team.rank()))
+        share = rows[team.rank() % len(rows) :: team.size()]
+        return self.stepper(lambda: loss(share), done)
 
     def _note(self, validation_loss: float) -> None:
         self.history.validation.append(validation_loss)
         if self.history.best_epoch == len(self.history.validation) - 1:
-            self.best = {name: weight.detach().clone() for name, weight in self.trained.items()}
+            self.best = {name: weight.detach().clone() for name, weight in self.stepper.trained.items()}
 
     def _is_stalled(self) -> bool:
         if not isinstance(self.schedule, StoppingSchedule):
@@ -132,7 +98,10 @@ class Trainer:
         return len(self.history.validation) - 1 - self.history.best_epoch >= self.schedule.patience
 
     def _save(self) -> None:
-        groups = {"weights": self.trained, "best": self.best, **self.optimiser.state_dict()["state"]}
+        if team.rank():
+            return
+        weights = dict(self.model.named_buffers()) | self.stepper.trained
+        groups = {"weights": weights, "best": self.best, **self.stepper.optimiser.state_dict()["state"]}
         tensors = {
             f"{group}/{name}": t.detach().cpu().contiguous()
             for group, members in groups.items()
@@ -151,4 +120,4 @@ class Trainer:
         self.model.load_state_dict(groups.pop("weights"), strict=False)
         self.best = groups.pop("best", {})
         state = {int(index): moments for index, moments in groups.items()}
-        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": state})
+        self.stepper.optimiser.load_state_dict({**self.stepper.optimiser.state_dict(), "state": state})

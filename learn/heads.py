@@ -11,9 +11,16 @@ class Gaussian(NamedTuple):
     mean: Tensor
     log_variance: Tensor
 
+    @property
+    def deviation(self) -> Tensor:
+        return (0.5 * self.log_variance).exp()
+
     def sample(self) -> Tensor:
         """Eq. 2, with the standard deviation where the paper prints the variance."""
-        return self.mean + (0.5 * self.log_variance).exp() * torch.randn_like(self.mean)
+        return self.mean + self.deviation * torch.randn_like(self.mean)
+
+    def at(self, index: Tensor | slice | int) -> "Gaussian":
+        return Gaussian(self.mean[index], self.log_variance[index])
 
 
 class HeadwiseLinear(nn.Module):
@@ -63,3 +70,7 @@ class GaussianHeads(nn.Module):
 
     def forward(self, features: Tensor) -> Gaussian:
         return Gaussian(*self.output(F.gelu(self.hidden(features))).chunk(2, dim=-1))
+
+
+def two_layers(inputs: int, hidden: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))

@@ -10,15 +10,14 @@ from torch import Tensor
 
 from curate import tables
 from curate.labelled.roles import TRAIN, VALIDATION
-from curate.progress import progress
 from curate.stage import Job, Report
 from curate.verdicts.decisions import Reviewed
 from curate.verdicts.log import Verdicts
 from learn.device import pick_device
 from learn.faces import Faces, load_faces
 from learn.labeler import NEIGHBOURS_KEPT, Labeler
+from learn.model import load_teacher
 from learn.settings import LabelSettings
-from learn.vcl import Teacher
 
 MOST_ON_THE_MAP = 2000
 
@@ -33,7 +32,7 @@ def label(
     settings: LabelSettings,
     device: str,
 ) -> Report:
-    model, reviewed = Teacher.load(teacher, pick_device(device)), Reviewed(verdicts, places)
+    model, reviewed = load_teacher(teacher, pick_device(device)), Reviewed(verdicts, places)
     given, pool = tables.read(labelled), tables.read(unlabelled)
     training, validation = (reviewed.corrected(given.filter(role=role)) for role in (TRAIN, VALIDATION))
     judged = reviewed.as_true_labels(pool, model.attributes)
@@ -67,32 +66,20 @@ def _label_all(labeler: Labeler, faces: Faces, ids: pl.Series, folder: Path) -> 
     """The neighbours are ten times the size of the labels, so they go straight to their file."""
     attributes, references = labeler.labels.shape
     soft, outliers, done = torch.empty(len(faces), attributes), torch.empty(len(faces)), 0
-    points, axes = torch.empty(len(faces), attributes, 2), _main_axes(labeler.references)
+    every, points = 1 + len(faces) // MOST_ON_THE_MAP, [torch.empty(0, attributes, 2)]
     shape = (attributes, min(NEIGHBOURS_KEPT, references))
     schema: tables.Schema = {
         "face_id": pl.String,
         "rows": pl.Array(pl.Int32, shape),
         "distances": pl.Array(pl.Float32, shape),
     }
-    with (
-        progress("Labelling", len(faces), "faces") as advance,
-        pq.ParquetWriter(folder / "neighbours.parquet", pl.DataFrame(schema=schema).to_arrow().schema) as writer,
-    ):
-        for tokens in faces.batches():
-            part = slice(done, done := done + len(tokens))
-            soft[part], outliers[part], neighbours, embeddings = labeler(tokens)
-            points[part] = (embeddings @ axes).transpose(0, 1)
-            rows, distances = (column.transpose(0, 1).cpu().numpy() for column in neighbours)
+    with pq.ParquetWriter(folder / "neighbours.parquet", pl.DataFrame(schema=schema).to_arrow().schema) as writer:
+        for labelling in faces.map(labeler, "Labelling"):
+            part = slice(done, done := done + len(labelling.outliers))
+            soft[part], outliers[part] = labelling.probabilities, labelling.outliers
+            points.append(labelling.points.transpose(0, 1)[-part.start % every :: every].clone())
+            rows, distances = (column.transpose(0, 1).numpy() for column in labelling.neighbours)
             batch = pl.DataFrame({"face_id": ids[part], "rows": rows, "distances": distances})
             writer.write_table(batch.cast(pl.Schema(schema)).to_arrow())
-            advance(len(tokens))
-    sample = slice(None, None, 1 + len(faces) // MOST_ON_THE_MAP)
-    tables.write(pl.DataFrame({"face_id": ids[sample], "points": points[sample].numpy()}), folder / "map.parquet")
+    tables.write(pl.DataFrame({"face_id": ids[::every], "points": torch.cat(points).numpy()}), folder / "map.parquet")
     return soft, outliers
-
-
-def _main_axes(embeddings: Tensor) -> Tensor:
-    """[heads, dim, 2]: the two directions in which each attribute's embeddings vary most."""
-    centred = embeddings - embeddings.mean(1, keepdim=True)
-    axes: Tensor = torch.linalg.eigh((centred.mT @ centred).cpu()).eigenvectors[..., [-1, -2]]
-    return axes.to(embeddings.device)

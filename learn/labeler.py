@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from learn.augment import spoil
+from learn.box_vote import BoxVote
 from learn.calibration import Calibration, Evidence, Stacking
 from learn.faces import Faces
-from learn.neighbours import Neighbours, nearest, weighted_vote
+from learn.neighbours import Index, Neighbours, weighted_vote
 from learn.outliers import OutlierScore
 from learn.settings import LabelSettings
 from learn.vcl import Teacher, blind_readout
@@ -22,7 +23,7 @@ class Labelling(NamedTuple):
     probabilities: Tensor  # [faces, attributes]
     outliers: Tensor  # [faces]
     neighbours: Neighbours
-    embeddings: Tensor  # [attributes, faces, dim]
+    points: Tensor  # [attributes, faces, 2]: the embeddings on their main axes
 
 
 class Labeler:
@@ -32,12 +33,16 @@ class Labeler:
         """The references are the teacher's `training` faces, and after them any that people have `judged`."""
         self.teacher, self.settings, self.base_rates = teacher, settings, training.base_rates
         groups, own = [training, judged] if judged else [training], len(training)
-        described = [
-            (*teacher.describe(tokens), tokens[:, 0].clone()) for faces in groups for tokens in faces.batches()
-        ]
-        embeddings, by_fold, wholes = zip(*described, strict=True)
-        self.references, logits = torch.cat(embeddings, dim=1), torch.cat(by_fold, dim=1).cpu()
-        self.labels = torch.cat([faces.labels for faces in groups]).T.to(self.references.device)
+        described = [part for faces in groups for part in faces.map(self._describe_references)]
+        means, by_fold, wholes = zip(*described, strict=True)
+        device, logits = teacher.classes.device, torch.cat(by_fold, dim=1)
+        self.labels = torch.cat([faces.labels for faces in groups]).T.to(device)
+        references = torch.cat(means, dim=1).to(device)
+        self.box_vote = None
+        if settings.neighbourhood == "zscore":
+            self.box_vote = BoxVote(references.clone(), self.labels, teacher.describe(next(validation.batches())))
+        references /= references.norm(dim=-1, keepdim=True).clamp(min=1e-12)
+        self.index, self.main_axes = Index(references, ~self.labels.isnan()), _main_axes(references)
         spoilt = self._spoilt(validation)
         self.outlier_score = OutlierScore(torch.cat(wholes)[:own], spoilt[:, 0])
         unseen = torch.cat([logits[:, :own][:, blind_readout(torch.arange(own))], logits[:, own:].mean(-1)], dim=1)
@@ -49,13 +54,20 @@ class Labeler:
     def __call__(self, tokens: Tensor) -> Labelling:
         evidence, neighbours, embeddings = self._examine(tokens)
         soft = self.calibration(evidence) if self.calibration else (evidence.votes.cpu() + 1) / 2
-        return Labelling((soft.round() if self.settings.hard else soft).T, evidence.outliers, neighbours, embeddings)
+        soft, points = soft.round() if self.settings.hard else soft, (embeddings @ self.main_axes).cpu()
+        return Labelling(soft.T, evidence.outliers, Neighbours(*(part.cpu() for part in neighbours)), points)
+
+    def _describe_references(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        gaussians, logits = self.teacher.describe(tokens)
+        return gaussians.mean.to("cpu", copy=True), logits.cpu(), tokens[:, 0].to("cpu", copy=True)
 
     def _examine(self, tokens: Tensor) -> tuple[Evidence, Neighbours, Tensor]:
-        embeddings, logits = self.teacher.describe(tokens)
-        found = nearest(embeddings, self.references, ~self.labels.isnan(), max(self.settings.k, NEIGHBOURS_KEPT))
-        votes = weighted_vote(found.first(self.settings.k), self.labels)
-        evidence = Evidence(votes, self.stacking(logits.mean(-1)), self.outlier_score(tokens[:, 0]))
+        described = self.teacher.describe(tokens)
+        found = self.index.nearest(embeddings := described.embeddings, max(self.settings.k, NEIGHBOURS_KEPT))
+        votes = weighted_vote(found.first(1 if self.box_vote else self.settings.k), self.labels)
+        if self.box_vote:
+            votes = self.box_vote(described, otherwise=votes)
+        evidence = Evidence(votes, self.stacking(described.logits.mean(-1)), self.outlier_score(tokens[:, 0]))
         return evidence, found.first(NEIGHBOURS_KEPT), embeddings
 
     def _spoilt(self, validation: Faces) -> Tensor:
@@ -69,3 +81,10 @@ class Labeler:
         evidence = [self._examine(tokens)[0] for tokens in chain(validation.batches(), [spoilt])]
         labels = torch.cat([validation.labels, validation.labels[: len(spoilt)]]).T
         return Calibration(Evidence.joined(evidence), labels, self.base_rates)
+
+
+def _main_axes(embeddings: Tensor) -> Tensor:
+    """[heads, dim, 2]: the two directions in which each attribute's embeddings vary most."""
+    spreads = torch.stack([own.T.cov(correction=0) for own in embeddings])
+    axes: Tensor = torch.linalg.eigh(spreads.cpu()).eigenvectors[..., [-1, -2]]
+    return axes.to(embeddings.device)

@@ -1,5 +1,6 @@
-"""The three terms of VCL's loss (Eq. 5 to 8), and the loss for soft labels. NaN marks an unknown label."""
+"""The three terms of VCL's loss (Eq. 5 to 8), NT-Xent, and the loss for soft labels. NaN marks an unknown label."""
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -24,6 +25,13 @@ def divergence_from_normal(p: Gaussian) -> Tensor:
     """Eq. 7: KL(p || N(0, I))."""
     zero = p.mean.new_zeros(())
     return divergence(p, Gaussian(zero, zero))
+
+
+def nt_xent(views: Tensor, temperature: float) -> Tensor:
+    """Each of [2 * batch, dim] must pick out its other view, which lies half of the rows away."""
+    unit, rows = F.normalize(views, dim=-1), torch.arange(len(views), device=views.device)
+    likeness = (unit @ unit.T / temperature).masked_fill(rows[:, None] == rows, -torch.inf)
+    return F.cross_entropy(likeness, rows.roll(len(views) // 2))
 
 
 def cross_entropy(logits: Tensor, targets: Tensor, weights: Tensor | float = 1) -> Tensor:

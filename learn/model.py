@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import polars as pl
 import torch
@@ -13,8 +13,11 @@ from torch import Tensor, nn
 
 from curate.files import written_atomically
 from curate.stage import Job
+from learn.backbone import Backbone
 from learn.classifier import Classifier
 from learn.faces import load_faces
+from learn.settings import BackboneSettings
+from learn.vcl import Teacher
 
 Kind = TypeVar("Kind", bound=Classifier)
 
@@ -46,15 +49,38 @@ class Model(nn.Module):
         """The file is whole in itself: it holds the backbones' weights and all settings."""
         tensors = {name: tensor.cpu().contiguous() for name, tensor in self.registered.state_dict().items()}
         with written_atomically(path) as partial:
-            save_file(tensors, partial, {"facewinnow": json.dumps([member.blueprint() for member in self.members])})
+            save_file(tensors, partial, {"facewinnow": json.dumps(list(map(_blueprint, self.members)))})
 
     @classmethod
     def load(cls, path: Path, device: torch.device) -> "Model":
-        return cls(load_members(path, Classifier, device)).eval()
+        return cls(_load_members(path, Classifier, device)).eval()
 
 
-def load_members(path: Path, kind: type[Kind], device: torch.device) -> list[Kind]:
+def load_teacher(path: Path, device: torch.device) -> Teacher:
+    return _load_members(path, Teacher, device)[0]
+
+
+def _load_members(path: Path, kind: type[Kind], device: torch.device) -> list[Kind]:
     with safe_open(path, "pt") as file:
-        members = [kind.from_blueprint(blueprint) for blueprint in json.loads(file.metadata()["facewinnow"])]
+        members = [_built(kind, blueprint) for blueprint in json.loads(file.metadata()["facewinnow"])]
     nn.ModuleList(members).load_state_dict(load_file(path))
     return [member.to(device).eval() for member in members]
+
+
+def _blueprint(model: Classifier) -> dict[str, Any]:
+    """All but the weights."""
+    return {
+        "arguments": model.arguments(),
+        "backbone": model.backbone.settings.model_dump(exclude={"file"}),
+        "weights": model.backbone.weights,
+        "config": model.backbone.network.config,
+        "frozen": model.is_frozen,
+    }
+
+
+def _built(kind: type[Kind], blueprint: dict[str, Any]) -> Kind:
+    backbone = Backbone(BackboneSettings(**blueprint["backbone"]), pretrained=False, config=blueprint["config"])
+    backbone.weights = blueprint["weights"]
+    model = kind(backbone=backbone, **blueprint["arguments"])
+    model.is_frozen = blueprint["frozen"]
+    return model

@@ -1,11 +1,17 @@
 """Each face's nearest labelled faces in every attribute's space, and their weighted vote."""
 
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-SCORES_AT_ONCE = 2**25
+# A CPU is fastest while the scores fit its cache.
+SCORES_AT_ONCE = {"cpu": 2**21, "mps": 2**26, "cuda": 2**28}
+TILE = 128
+# With fewer references, compiling the kernel takes longer than it saves.
+FEWEST_FOR_THE_KERNEL = 20_000
 
 
 class Neighbours(NamedTuple):
@@ -18,20 +24,67 @@ class Neighbours(NamedTuple):
         return Neighbours(self.rows[..., :k], self.distances[..., :k])
 
 
-def nearest(queries: Tensor, references: Tensor, known: Tensor, k: int) -> Neighbours:
-    """Squared distances between unit vectors [heads, faces, dim], to the references whose label is `known`."""
-    heads, faces, _ = queries.shape
-    chunk = max(SCORES_AT_ONCE // (heads * faces), k)
-    barred = torch.where(known, 0, -torch.inf).unsqueeze(1)
-    cosines, rows = [], []
-    for start in range(0, references.shape[1], chunk):
-        part = slice(start, start + chunk)
-        scores = torch.baddbmm(barred[..., part], queries, references[:, part].mT)
-        best = scores.topk(min(k, scores.shape[-1]))
+class Index:
+    """Searches unit vectors [heads, references, dim], leaving out those whose label is not `known`."""
+
+    def __init__(self, references: Tensor, known: Tensor) -> None:
+        self.size, self.counts = references.shape[1], known.sum(1)
+        # The known ones come first, and the last of them is repeated to fill whole tiles.
+        places = torch.arange(-(-self.size // TILE) * TILE, device=known.device)
+        order = known.byte().argsort(dim=1, descending=True, stable=True)
+        self.rows = order.gather(1, places.minimum(self.counts[:, None] - 1).clamp(min=0))
+        self.is_fused = references.is_cuda and self.size >= FEWEST_FOR_THE_KERNEL and bool(find_spec("triton"))
+        self.axes = None if self.is_fused else _span(references)
+        self.vectors = torch.stack([own[rows] for own, rows in zip(self._narrowed(references), self.rows, strict=True)])
+
+    def nearest(self, queries: Tensor, k: int) -> Neighbours:
+        """Squared distances from the unit vectors [heads, faces, dim]."""
+        queries, k = self._narrowed(queries), min(k, self.size)
+        if self.is_fused:
+            from learn.fused_search import best_scores
+
+            cosines, places = best_scores(queries, self.vectors, self.counts, k, TILE)
+        else:
+            each = zip(queries, self.vectors, self.counts.tolist(), strict=True)
+            cosines, places = map(torch.stack, zip(*(_best_scores(*head, k) for head in each), strict=True))
+        return Neighbours(self.rows.gather(1, places.flatten(1)).view_as(places), (2 - 2 * cosines).clamp(min=0))
+
+    def _narrowed(self, vectors: Tensor) -> Tensor:
+        return vectors.half() if self.axes is None else vectors @ self.axes
+
+
+def nearest_others(vectors: Tensor, k: int) -> Neighbours:
+    """[vectors, k]: the nearest of the others by cosine, for vectors [vectors, dim]."""
+    unit, k = F.normalize(vectors.float(), dim=-1)[None], min(k, len(vectors) - 1)
+    rows, distances = (part[0] for part in Index(unit, unit.new_ones(unit.shape[:2]).bool()).nearest(unit, k + 1))
+    # Among equal vectors, a vector's own row need not come first.
+    others = (rows == torch.arange(len(rows), device=rows.device)[:, None]).byte().argsort(stable=True)[:, :k]
+    return Neighbours(rows.gather(1, others), distances.gather(1, others))
+
+
+def _span(vectors: Tensor) -> Tensor:
+    """[heads, dim, rank]. A head's embeddings come from a narrower layer, so half of their axes are empty."""
+    energies, axes = torch.linalg.eigh(torch.stack([own.T @ own for own in map(Tensor.double, vectors.cpu())]))
+    rank = int((energies > 1e-12 * energies[:, -1:]).sum(1).max().clamp(min=1))
+    narrow: Tensor = axes[..., -rank:].to(vectors)
+    return narrow
+
+
+def _best_scores(queries: Tensor, references: Tensor, count: int, k: int) -> tuple[Tensor, Tensor]:
+    """The k best scores lie in the k groups with the best maxima, and a maximum costs far less than a `topk`."""
+    members = min(TILE, 2 ** (((len(references) // k).bit_length() - 1) // 2))
+    groups = len(references) // members
+    offsets = groups * torch.arange(members, device=queries.device)
+    cosines, places = [], []
+    for part in queries.split(max(16, SCORES_AT_ONCE[queries.device.type] // len(references))):
+        scores = part @ references.T
+        scores[:, count:] = -torch.inf
+        leaders = scores.view(-1, members, groups).amax(1).topk(k, sorted=False).indices
+        candidates = (leaders.unsqueeze(-1) + offsets).flatten(1)
+        best = scores.gather(1, candidates).topk(k)
         cosines.append(best.values)
-        rows.append(best.indices + start)
-    best = torch.cat(cosines, dim=-1).topk(min(k, references.shape[1]))
-    return Neighbours(torch.cat(rows, dim=-1).gather(-1, best.indices), (2 - 2 * best.values).clamp(min=0))
+        places.append(candidates.gather(1, best.indices))
+    return torch.cat(cosines), torch.cat(places)
 
 
 def weighted_vote(neighbours: Neighbours, labels: Tensor) -> Tensor:

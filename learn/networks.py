@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import timm
 import torch
@@ -12,7 +12,9 @@ from torch import Tensor, nn
 
 from curate.errors import UserError, did_you_mean
 from curate.model_files import ModelFile
-from learn.settings import BackboneSettings
+
+if TYPE_CHECKING:
+    from learn.settings import BackboneSettings
 
 Config = dict[str, Any]
 
@@ -28,7 +30,7 @@ class Network(nn.Module):
     blocks: list[nn.Module]
 
 
-def load_network(settings: BackboneSettings, pretrained: bool, config: Config | None = None) -> Network:
+def load_network(settings: "BackboneSettings", pretrained: bool, config: Config | None = None) -> Network:
     kind = Siglip if settings.is_siglip else AlexNet if settings.name == "alexnet" else Timm
     if pretrained and settings.file and not Path(settings.file).exists():
         raise UserError(f"{settings.file} does not exist. It is the `file` of the backbone {settings.name}.")
@@ -39,7 +41,7 @@ def load_network(settings: BackboneSettings, pretrained: bool, config: Config | 
         raise UserError(f"{settings.file or 'The download'} holds no weights of {settings.name}: {cause}") from error
 
 
-def _keep_first(blocks: nn.ModuleList | nn.Sequential | None, settings: BackboneSettings) -> list[nn.Module]:
+def _keep_first(blocks: nn.ModuleList | nn.Sequential | None, settings: "BackboneSettings") -> list[nn.Module]:
     if settings.depth:
         if blocks is None or settings.depth > len(blocks):
             raise UserError(f"{settings.name} does not have {settings.depth} transformer blocks. Set `depth` to 0.")
@@ -64,7 +66,7 @@ def _timm_config(name: str) -> timm.models.PretrainedCfg:
 
 
 class Timm(Network):
-    def __init__(self, settings: BackboneSettings, pretrained: bool, config: Config | None) -> None:
+    def __init__(self, settings: "BackboneSettings", pretrained: bool, config: Config | None) -> None:
         super().__init__()
         name = settings.name.removeprefix("timm/")
         about = _timm_config(name)
@@ -84,7 +86,7 @@ class Timm(Network):
         return plane.mean((1, 2)), plane
 
 
-def siglip_file(settings: BackboneSettings, name: str) -> Path:
+def siglip_file(settings: "BackboneSettings", name: str) -> Path:
     if settings.file:
         return Path(settings.file, name)
     return ModelFile(settings.name, name, local_name=f"{settings.name.rpartition('/')[2]}/{name}").locate()
@@ -93,7 +95,7 @@ def siglip_file(settings: BackboneSettings, name: str) -> Path:
 class Siglip(Network):
     mean = std = (0.5, 0.5, 0.5)
 
-    def __init__(self, settings: BackboneSettings, pretrained: bool, config: Config | None) -> None:
+    def __init__(self, settings: "BackboneSettings", pretrained: bool, config: Config | None) -> None:
         from transformers import SiglipVisionConfig, SiglipVisionModel
 
         super().__init__()
@@ -114,7 +116,7 @@ class Siglip(Network):
 class AlexNet(Network):
     """Its features are the 4,096 of the second dense layer, which know no places."""
 
-    def __init__(self, settings: BackboneSettings, pretrained: bool, config: Config | None) -> None:
+    def __init__(self, settings: "BackboneSettings", pretrained: bool, config: Config | None) -> None:
         from torchvision.models import AlexNet_Weights, alexnet
 
         super().__init__()

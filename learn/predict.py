@@ -13,7 +13,7 @@ from curate.faces.extract import find_faces, usable
 from curate.images import Pixels
 from curate.settings import AlignSettings
 from curate.tables import BOX, Row, pack_labels
-from learn.faces import as_batch, batch_size
+from learn.faces import as_batch
 from learn.model import Model
 
 _SCHEMA = {"file": pl.String, **dict.fromkeys(BOX, pl.Int32), "reason": pl.String}
@@ -24,7 +24,7 @@ def predict(
     model: Model, files: Sequence[Path], settings: AlignSettings, aligned: bool, workers: int | None
 ) -> pl.DataFrame:
     """`file`, box and `labels` of each face. A file without any face has one row, with the `reason`."""
-    device, at_once = model.device, min(batch_size(member.backbone) for member in model.members)
+    device, at_once = model.device, min(member.backbone.batch_size() for member in model.members)
     rows: list[Row] = []
     probabilities = [torch.empty(0, len(model.attributes))]
     function = partial(_faces_in, settings, aligned)

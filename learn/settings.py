@@ -1,7 +1,7 @@
 """Settings of the learning stages. docs/settings.md explains each."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
     Field,
@@ -44,6 +44,7 @@ class Schedule(Section):
     """With `backbone_rate` at 0 the backbone is frozen, and its features are computed once."""
 
     epochs: NonNegativeInt = 15
+    steps: NonNegativeInt = 0
     batch_size: PositiveInt = 64
     optimiser: Literal["adamw", "sgd"] = "adamw"
     rate: PositiveFloat = 2e-3
@@ -64,10 +65,12 @@ class TrainSettings(Schedule):
     scale: PositiveFloat = 8
     margin: NonNegativeFloat = 0.35
     readout: NonNegativeFloat = 1
+    variational: bool = True
 
 
 class LabelSettings(Section):
     method: Literal["calibrated", "paper"] = "calibrated"
+    neighbourhood: Literal["nearest", "zscore"] = "nearest"
     k: Annotated[int, Field(ge=1, le=200)] = 15
     hard: bool = False
 
@@ -89,3 +92,34 @@ class FinetuneSettings(Section):
 
     def without_soft_labels(self, true: StoppingSchedule) -> "FinetuneSettings":
         return self.model_copy(update={"soft": StoppingSchedule(epochs=0), "true": true})
+
+
+class ClusterSettings(Section):
+    backbone: BackboneSettings = BackboneSettings(name="vit_base_patch14_dinov2.lvd142m", size=98, grid=0, int8=True)
+    pretrained: bool = True
+    dimensions: Annotated[int, Field(ge=2, le=4096)] = 512
+    temperature: PositiveFloat = 0.25
+    divergence: NonNegativeFloat = 1
+    neighbourhood: Literal["nearest", "zscore"] = "zscore"
+    alpha: NonNegativeFloat = 0
+    theta: Annotated[float, Field(ge=0.5, le=1)] = 1
+    k: Annotated[int, Field(ge=1, le=200)] = 20
+    encoder: Schedule = Schedule(batch_size=256)
+    scan: Schedule = Schedule(epochs=30, batch_size=256, rate=1e-3)
+    self_labelling: Schedule = Schedule(epochs=10, batch_size=512, rate=1e-3)
+
+
+Method = Literal["supervised", "deepcluster", "simclr", "scan", "propagation", "mixmatch", "cl-pl", "vcl-pl"]
+Variant = Literal["3-nn", "5-nn", "hard", "zscore", "calibrated", "mixed"]
+
+
+class CompareSettings(Section):
+    """`pretraining` is the budget of every step before the last, which is `tuning` on the true labels."""
+
+    methods: tuple[Method, ...] = get_args(Method)
+    variants: tuple[Variant, ...] = get_args(Variant)
+    labels: tuple[PositiveInt, ...] = ()
+    seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (0, 1, 2)
+    backbone: BackboneSettings = BackboneSettings()
+    pretraining: Schedule = Schedule(epochs=4, steps=100)
+    tuning: StoppingSchedule = StoppingSchedule(epochs=12, steps=25)

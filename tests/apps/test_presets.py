@@ -16,9 +16,8 @@ from apps.results import export, predict
 from apps.settings import resolve
 from curate import images, tables
 from curate.errors import UserError
-from learn.model import Model
+from learn.model import Model, load_teacher
 from learn.settings import BackboneSettings
-from learn.vcl import Teacher
 from tests.making import read_csv, tiny_siglip, write_lines
 
 STEPS = ("train", "finetune.probe", "finetune.soft", "finetune.true", "baseline")
@@ -86,7 +85,7 @@ def test_the_papers_recipe_trains_alexnet_end_to_end(demo_copy):
         *backbone("train", file="alexnet.pth", size=64),
     ]
     results = Pipeline(demo_copy, overrides).run("label")
-    teacher = Teacher.load(results["train"].folder / "teacher.safetensors", torch.device("cpu"))
+    teacher = load_teacher(results["train"].folder / "teacher.safetensors", torch.device("cpu"))
     assert (teacher.backbone.tokens, teacher.backbone.channels) == (1, 4096)
     assert 0 < (teacher.backbone.network.model.features[0].weight - untrained.features[0].weight).abs().max() < 0.1
     assert np.isfinite(tables.unpack_labels(tables.read(results["label"].folder / "labels.parquet"))[0]).all()

@@ -14,7 +14,7 @@ from learn.calibration import Calibration, Evidence, Stacking
 from learn.device import pick_device
 from learn.faces import as_batch, load_faces
 from learn.labeler import Labeler
-from learn.vcl import Teacher
+from learn.model import load_teacher
 
 DEVICES = sorted({"cpu", pick_device().type})
 
@@ -22,12 +22,12 @@ DEVICES = sorted({"cpu", pick_device().type})
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("k", [1, 3, 50])
 def test_the_vote_against_a_slow_obvious_one(monkeypatch, device, k):
-    monkeypatch.setattr(neighbours, "SCORES_AT_ONCE", 100)
+    monkeypatch.setattr(neighbours, "SCORES_AT_ONCE", {device: 100})
     torch.manual_seed(0)
     queries, references = (normalize(torch.randn(3, count, 8), dim=-1) for count in (4, 20))
     labels = torch.randint(2, (3, 20)).float()
     labels[1, ::2] = labels[2] = math.nan
-    found = neighbours.nearest(queries.to(device), references.to(device), ~labels.isnan().to(device), k)
+    found = neighbours.Index(references.to(device), ~labels.isnan().to(device)).nearest(queries.to(device), k)
     votes = neighbours.weighted_vote(found, labels.to(device)).cpu()
     assert (votes[2] == 0).all()
     for head in range(2):
@@ -66,7 +66,7 @@ def test_calibration_on_a_few_easy_faces_stays_modest():
 def test_things_that_are_no_faces_are_outliers_with_little_confidence(demo):
     results = demo.current()
     job, known = Job(demo.workspace, results["label"].folder), tables.read(results["split"].folder / "labelled.parquet")
-    teacher = Teacher.load(results["train"].folder / "teacher.safetensors", torch.device("cpu"))
+    teacher = load_teacher(results["train"].folder / "teacher.safetensors", torch.device("cpu"))
     faces = [load_faces(job, known.filter(role=role), teacher.backbone, True) for role in ("train", "validation")]
     labeler = Labeler(teacher, *faces, demo.settings.label)
     scenes = as_batch([np.asarray(draw_scene(Random(seed), 128, 128)) for seed in range(10)], "cpu")

@@ -1,0 +1,1 @@
+"""AC-VAE and SCAN: groups of any images, without labels."""

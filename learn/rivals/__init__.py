@@ -1,0 +1,1 @@
+"""The methods that VCL-PL is compared with."""
