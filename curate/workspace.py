@@ -22,6 +22,7 @@ class Workspace:
         self.stages = self.root / "stages"
         self.store = self.root / "store"
         self.review = self.root / "review"
+        self.comparison = self.root / "compare"
 
     def read_settings(self) -> dict[str, Any]:
         """The settings file as written, once its format is known to be ours."""

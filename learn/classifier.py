@@ -8,6 +8,7 @@ from torch import Tensor
 
 from learn.backbone import Backbone, Learner
 from learn.heads import AttributePooling, HeadwiseLinear
+from learn.losses import cross_entropy
 
 if TYPE_CHECKING:
     from learn.faces import Faces
@@ -43,6 +44,13 @@ class Classifier(Learner):
     def logits_of(self, faces: "Faces", activity: str | None = None) -> Tensor:
         self.eval()
         return torch.cat(list(faces.map(lambda tokens: self.logits(tokens).cpu(), activity)))
+
+    def loss_on(self, faces: "Faces", rows: Tensor, views: int = 2) -> Tensor:
+        logits = self.logits(faces.tokens(rows, view=int(torch.randint(views, ()))))
+        return cross_entropy(logits, faces.labels[rows].to(logits.device), faces.weights[rows].to(logits.device))
+
+    def validation_loss(self, faces: "Faces") -> float:
+        return cross_entropy(self.logits_of(faces), faces.labels).item()
 
     def arguments(self) -> dict[str, Any]:
         """What the constructor needs besides the backbone."""

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 import torch
-from torch import Tensor
 
 from curate import tables
 from curate.labelled.roles import TRAIN, VALIDATION
@@ -17,9 +17,8 @@ from curate.verdicts.log import Verdicts
 from learn.backbone import Backbone
 from learn.classifier import Classifier
 from learn.device import pick_device
-from learn.faces import Faces, load_faces
-from learn.fit import History, Trainer
-from learn.losses import cross_entropy
+from learn.faces import load_faces
+from learn.fit import Trainer
 from learn.model import Model, load_teacher
 from learn.settings import FinetuneSettings, TargetSettings
 from learn.targets import soft_targets
@@ -80,8 +79,9 @@ def _train(
         mirrored = name == "true"  # Mirroring every web face would double the cost of the cached features.
         faces = load_faces(job, table, backbone, frozen, mirrored, schedule.views)
         trainer = Trainer(student, schedule, seed, job.scratch / f"{name}.safetensors")
-        history = adapt(
-            student, trainer, name, faces, load_faces(job, validation, backbone, frozen), views=1 + mirrored
+        validate = partial(student.validation_loss, load_faces(job, validation, backbone, frozen))
+        history = trainer.fit(
+            f"Step `{name}`", len(faces), partial(student.loss_on, faces, views=1 + mirrored), validate
         )
         histories[name] = asdict(history)
         notes.append(
@@ -94,14 +94,3 @@ def _train(
     Model(members).save(job.folder / "model.safetensors")
     (job.folder / "history.json").write_text(json.dumps(histories))
     return Report("faces", len(soft) + len(training), notes=notes)
-
-
-def adapt(model: Classifier, trainer: Trainer, step: str, faces: Faces, validation: Faces, views: int) -> History:
-    def loss(rows: Tensor) -> Tensor:
-        logits = model.logits(faces.tokens(rows, view=int(torch.randint(views, ()))))
-        return cross_entropy(logits, faces.labels[rows].to(logits.device), faces.weights[rows].to(logits.device))
-
-    def validate() -> float:
-        return cross_entropy(model.logits_of(validation), validation.labels).item()
-
-    return trainer.fit(f"Step `{step}`", len(faces), loss, validate)

@@ -42,6 +42,7 @@ class Trainer:
         self.stepper = Stepper(model, schedule)
         self.history = History()
         self.best: dict[str, Tensor] = {}
+        self.done = 0.0  # The share of the steps.
 
     def fit(
         self, activity: str, size: int, loss: Callable[[Tensor], Tensor], validate: Callable[[], float] | None = None
@@ -65,7 +66,8 @@ class Trainer:
                     )
                 if history.step % per_epoch == 0:
                     history.training.append(0)
-                history.training[-1] += self._step(loss, batches[position], history.step / steps) / per_epoch
+                self.done = history.step / steps
+                history.training[-1] += self._step(loss, batches[position]) / per_epoch
                 history.step += 1
                 if validate and history.step % per_epoch == 0:
                     self._note(validate())
@@ -81,11 +83,11 @@ class Trainer:
     def _seed(self, number: int) -> int:
         return (self.seed * 1_000_003 + number) % 2**32
 
-    def _step(self, loss: Callable[[Tensor], Tensor], rows: Tensor, done: float) -> float:
+    def _step(self, loss: Callable[[Tensor], Tensor], rows: Tensor) -> float:
         # Seeded by its number, a step draws the same whether or not the run was resumed.
         torch.manual_seed(self._seed(self.history.step * team.size() + team.rank()))
         share = rows[team.rank() % len(rows) :: team.size()]
-        return self.stepper(lambda: loss(share), done)
+        return self.stepper(lambda: loss(share), self.done)
 
     def _note(self, validation_loss: float) -> None:
         self.history.validation.append(validation_loss)

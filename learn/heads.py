@@ -52,8 +52,11 @@ class AttributePooling(nn.Module):
         spread = (tokens - self.centre).std((0, 1))
         self.spread.copy_(spread.clamp(min=0.1 * float(spread.mean()) + 1e-6))
 
+    def standardised(self, tokens: Tensor) -> Tensor:
+        return (tokens - self.centre) / self.spread
+
     def forward(self, tokens: Tensor) -> Tensor:
-        tokens = (tokens - self.centre) / self.spread
+        tokens = self.standardised(tokens)
         # The factor lets the few weights for places learn faster than the many for content.
         attention = (tokens @ self.query / len(self.query) ** 0.5 + 10 * self.place_bias).softmax(1)
         pooled: Tensor = self.dropout((attention.mT @ tokens).transpose(0, 1))
@@ -72,5 +75,5 @@ class GaussianHeads(nn.Module):
         return Gaussian(*self.output(F.gelu(self.hidden(features))).chunk(2, dim=-1))
 
 
-def two_layers(inputs: int, hidden: int, outputs: int) -> nn.Module:
+def two_layers(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))

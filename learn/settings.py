@@ -123,3 +123,9 @@ class CompareSettings(Section):
     backbone: BackboneSettings = BackboneSettings()
     pretraining: Schedule = Schedule(epochs=4, steps=100)
     tuning: StoppingSchedule = StoppingSchedule(epochs=12, steps=25)
+
+    def in_one_step(self) -> StoppingSchedule:
+        """For a method without pretraining, which may tune for that much longer."""
+        first, last = self.pretraining, self.tuning
+        more = first.epochs * first.steps // last.steps if first.steps and last.steps else first.epochs
+        return last.model_copy(update={"epochs": last.epochs + more})

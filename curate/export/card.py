@@ -19,7 +19,7 @@ def write_card(dataset: Dataset, funnel: Mapping[str, Report], sharing: str, syn
         "**The labels are machine-made.** Each is a model's probability, checked by nobody, except that a face "
         "whose `labelled_by` names a review has one or more verdicts: 1, 0, or 0.5 for unclear. The model learned "
         "from a labelled set whose terms bind them: CelebA's allow non-commercial research only. "
-        f"Attributes: {', '.join(map(_as_text, dataset.attributes))}."
+        f"Attributes: {', '.join(map(as_markdown_text, dataset.attributes))}."
     )
     card = Template(Path(__file__).with_name("card.md").read_text(encoding="utf-8")).substitute(
         summary=summary + (" **All of it is synthetic: the faces are drawn.**" if synthetic else ""),
@@ -28,7 +28,7 @@ def write_card(dataset: Dataset, funnel: Mapping[str, Report], sharing: str, syn
             for stage, report in funnel.items()
         ),
         sources="\n".join(
-            f"| {_SOURCES[kind]} | {_as_text(licence or 'unknown')} | {count:,} |"
+            f"| {_SOURCES[kind]} | {as_markdown_text(licence or 'unknown')} | {count:,} |"
             for kind, licence, count in counts.iter_rows()
         ),
         labels=labels if dataset.attributes else "None. A face's queries are a weak hint, not labels.",
@@ -37,5 +37,5 @@ def write_card(dataset: Dataset, funnel: Mapping[str, Report], sharing: str, syn
     path.write_text(card, encoding="utf-8")
 
 
-def _as_text(text: str) -> str:
+def as_markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(text.split()))

@@ -39,7 +39,9 @@ def draw_map(means: NDArray[np.float32], clusters: NDArray[np.int64], path: Path
     points, clusters = tsne.fit_transform(means[rows]), clusters[rows]
     figure = Figure(figsize=(6.5, 6.5), layout="constrained")
     axes = figure.add_subplot(title="t-SNE of the means, coloured by cluster")
-    axes.scatter(*points.T, s=6, linewidths=0, c=colormaps["tab20"]((2 * clusters + clusters // 10) % 20))
+    axes.scatter(
+        points[:, 0], points[:, 1], s=6, linewidths=0, c=colormaps["tab20"]((2 * clusters + clusters // 10) % 20)
+    )
     for cluster in np.unique(clusters):
         x, y = np.median(points[clusters == cluster], axis=0)
         axes.text(x, y, str(cluster), ha="center", va="center", bbox={"color": "white", "alpha": 0.7, "pad": 1})

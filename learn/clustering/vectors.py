@@ -39,7 +39,7 @@ class Vectors:
         return self.views(torch.cat([rows, self._others(rows)]))
 
     def batches(self) -> tuple[Tensor, ...]:
-        return torch.arange(len(self)).split(self.images.source.batch_size)
+        return tuple(torch.arange(len(self)).split(self.images.source.batch_size))
 
     def _others(self, rows: Tensor) -> Tensor:
         return rows if self.table is None else self._partners[rows, torch.randint(self._partners.shape[1], rows.shape)]

@@ -1,0 +1,1 @@
+"""The `compare` command: VCL-PL's tables, on a workspace's faces."""
