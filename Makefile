@@ -44,7 +44,7 @@ $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@touch $@
 
 $(VENV)/installed-for-tests: $(VENV)/installed
-	$(INSTALL) ".[fan,test]"
+	$(INSTALL) ".[fan,ray,test]"
 	@$(BIN)/python -c "import cv2" 2>/dev/null || \
 	  { echo "face-alignment's OpenCV cannot load: on Debian and Ubuntu, install libgl1 and libglib2.0-0."; exit 1; }
 	@touch $@

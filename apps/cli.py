@@ -13,6 +13,7 @@ from apps.pipeline import Pipeline
 from apps.presets import Preset
 from apps.stages import STAGES
 from apps.summary import command, show_next
+from apps.torchrun import run_command
 from curate.errors import UserError
 from curate.files import readable_size
 from curate.progress import console
@@ -241,7 +242,7 @@ def doctor() -> None:
 def main() -> None:
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="replace")  # A name must not stop a run by being printed.
     try:
-        app()
+        run_command(app)
     except UserError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:

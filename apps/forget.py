@@ -35,7 +35,8 @@ def forget(workspace: Workspace, names: Sequence[str]) -> Report:
         )
         forgotten = Forgotten.of(workspace).add([*owners, *photo_ids, *face_ids, *contents], workspace)
 
-        shutil.rmtree(workspace.review, ignore_errors=True)
+        for folder in (workspace.review, workspace.stages / "cluster"):  # The latter has a sheet of faces.
+            shutil.rmtree(folder, ignore_errors=True)
         VerdictLog(workspace).forget([*photo_ids, *face_ids, *contents])
         for report in workspace.stages.glob("evaluate/*/report.html"):  # It holds pictures of faces.
             report.unlink()

@@ -1,6 +1,5 @@
 """Knows which stages of a workspace are up to date, and runs the others."""
 
-import pkgutil
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,7 +10,9 @@ from pydantic import BaseModel
 from apps import summary
 from apps.settings import load_settings
 from apps.stages import CURATION, PLACES, REPEATABLE, STAGES, Account, Call, Output, Uncounted, plan
+from apps.torchrun import run_stage
 from curate.errors import UserError, did_you_mean
+from curate.executor import Executor
 from curate.files import digest
 from curate.progress import console
 from curate.queries.query_file import QueryFile
@@ -75,12 +76,11 @@ class Pipeline:
     def latest(self) -> tuple[dict[str, Result], list[str]]:
         """The current result of each stage, or else its newest; and the stages for which it is the latter."""
         current = self.current()
-        results = {}
-        for name in STAGES:
-            if name in current:
-                results[name] = current[name]
-            elif earlier := Result.every(self.workspace.stages / name):
-                results[name] = max(earlier, key=lambda result: result.finished)
+        results = {
+            name: result
+            for name in STAGES
+            if (result := current.get(name) or Result.newest(self.workspace.stages / name))
+        }
         return results, [name for name in results if name not in current]
 
     def require(self, stage: str) -> dict[str, Result]:
@@ -160,9 +160,10 @@ class Pipeline:
         summary.show_start(name)
         started = time.monotonic()
         folder.mkdir(parents=True, exist_ok=True)
-        job = Job(self.workspace, folder)
+        executor = Executor(self.settings.executor, self.settings.workers)
+        job = Job(self.workspace, folder, folder / "unfinished", executor)
         arguments = {key: given(value) for key, value in call.arguments.items()}
-        report = pkgutil.resolve_name(call.function)(job, **arguments)
+        report = run_stage(call.function, job, arguments)
         result = Result.record(job, report, time.monotonic() - started)
         summary.show_report(result.report, result.seconds)
         return result

@@ -4,6 +4,7 @@ import shutil
 
 from apps.pipeline import Pipeline
 from curate.errors import UserError
+from curate.stage import Result
 
 
 def prune(pipeline: Pipeline) -> int:
@@ -15,8 +16,10 @@ def prune(pipeline: Pipeline) -> int:
             raise UserError(
                 f"`{behind[0]}` is not up to date, so earlier results may still be needed. Use `run` first."
             )
-        used = {result.folder for result in current.values()}
-        used |= {workspace.store / name for result in current.values() for name in result.stores}
+        kept = [*current.values(), *filter(None, [Result.newest(workspace.stages / "cluster")])]
+        used = {result.folder for result in kept} | {
+            workspace.store / name for result in kept for name in result.stores
+        }
         folders = [*workspace.stages.glob("*/*"), *workspace.store.glob("*")]
         unused = [folder for folder in folders if folder.is_dir() and folder not in used]
         freed = sum(path.stat().st_size for folder in unused for path in folder.rglob("*") if path.is_file())

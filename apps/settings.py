@@ -42,6 +42,7 @@ class Settings(Section):
     preset: Preset = "default"
     seed: NonNegativeInt = 0
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    executor: Literal["local", "ray"] = "local"
     workers: PositiveInt | None = None
     synthetic: bool = False
 

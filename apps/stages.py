@@ -76,7 +76,7 @@ def plan(settings: Settings, workspace: Workspace, retry: bool = False) -> dict[
     sources = tuple(Source.named(name, workspace) for name in settings.sources)
     labelled_set = settings.labelled_set(workspace)
     forgotten = Forgotten.of(workspace)
-    workers, device = Uncounted(settings.workers), Uncounted(settings.device)
+    device = Uncounted(settings.device)
     labelled = Output("split", "labelled.parquet")
     teacher = Output("train", "teacher.safetensors")
     log = VerdictLog(workspace)
@@ -111,14 +111,12 @@ def plan(settings: Settings, workspace: Workspace, retry: bool = False) -> dict[
             photos=Output("fetch", "photos.parquet"),
             settings=settings.dedup,
             forgotten=forgotten,
-            workers=workers,
         ),
         "align": Call(
             "curate.faces.align:align",
             photos=Output("dedup", "photos.parquet"),
             settings=settings.align,
             restored=verdicts.only(Kind.RESTORE),
-            workers=workers,
         ),
         "split": Call(
             "curate.labelled.split:split",
@@ -128,7 +126,6 @@ def plan(settings: Settings, workspace: Workspace, retry: bool = False) -> dict[
             budget=settings.labels,
             settings=settings.split,
             align=settings.align,
-            workers=workers,
         ),
         "train": Call(
             "learn.train:train", labelled=labelled, settings=settings.train, seed=settings.seed, device=device

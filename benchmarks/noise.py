@@ -61,7 +61,7 @@ def samples(job, teacher, faces, data):
 if __name__ == "__main__":
     pipeline, data = Pipeline(sys.argv[1]), Path(sys.argv[2])
     results = pipeline.require("label")
-    job = Job(pipeline.workspace, results["label"].folder)
+    job = Job(pipeline.workspace, results["label"].folder, results["label"].folder)
     teacher = load_teacher(results["train"].folder / "teacher.safetensors", torch.device("cpu"))
     known = tables.read(results["split"].folder / "labelled.parquet")
     references, validation = (

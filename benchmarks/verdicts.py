@@ -57,7 +57,7 @@ def give_verdicts(desk, known, order, seed):
 def model_scores(pipeline, faces):
     folder = pipeline.run("finetune")["finetune"].folder
     model = Model.load(folder / "model.safetensors", torch.device("cpu"))
-    predicted = model.probabilities(Job(pipeline.workspace, folder), faces).numpy()
+    predicted = model.probabilities(Job(pipeline.workspace, folder, folder), faces).numpy()
     return metrics.means(metrics.score(predicted, *tables.unpack_labels(faces)))
 
 

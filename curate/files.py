@@ -45,6 +45,15 @@ def stamp(path: Path | os.DirEntry[str]) -> str:
     return f"{status.st_size}-{status.st_mtime_ns}-{status.st_mode}"
 
 
+def ends_with(path: Path, ending: bytes) -> bool:
+    try:
+        with path.open("rb", buffering=0) as file:
+            file.seek(-len(ending), os.SEEK_END)
+            return file.read() == ending
+    except OSError:
+        return False
+
+
 def fanned_out(folder: Path, name: str) -> Path:
     """Where a file with a hexadecimal name goes, so that no folder holds a million."""
     return folder / name[:2] / name

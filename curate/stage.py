@@ -6,6 +6,7 @@ import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from curate.executor import Executor
 from curate.files import digest, file_digest, write_bytes
 from curate.workspace import Workspace
 
@@ -37,12 +38,10 @@ class Job:
 
     workspace: Workspace
     folder: Path
+    # For checkpoints. It outlives an interruption, and goes when the stage is done.
+    scratch: Path
+    executor: Executor = field(default_factory=Executor)
     stores: dict[str, bool] = field(default_factory=dict)
-
-    @property
-    def scratch(self) -> Path:
-        """For checkpoints. It outlives an interruption, and goes when the stage is done."""
-        return self.folder / "unfinished"
 
     def store(self, kind: str, *settings: object, essential: bool = False) -> Path:
         """A folder for costly work on single items, shared by every run with the same `settings`.
@@ -85,6 +84,10 @@ class Result:
     @classmethod
     def every(cls, stage_folder: Path) -> list["Result"]:
         return [result for folder in stage_folder.glob("*/") if (result := cls.load(folder))]
+
+    @classmethod
+    def newest(cls, stage_folder: Path) -> "Result | None":
+        return max(cls.every(stage_folder), key=lambda result: result.finished, default=None)
 
     @classmethod
     def load(cls, folder: Path) -> "Result | None":

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from curate.files import content_digest, written_atomically
+from curate.files import content_digest, ends_with, written_atomically
 from curate.stage import Report
 from curate.workspace import Workspace
 
@@ -50,9 +50,9 @@ def photo_ids(sources: pl.Series) -> pl.Series:
     return pl.Series([content_digest(source.encode()) for source in sources.to_list()], dtype=pl.String)
 
 
-def located(workspace: Workspace, files: pl.Series) -> pl.Series:
+def located(workspace: Workspace, files: pl.Expr) -> pl.Expr:
     """Paths that can be opened, for a column of paths as tables hold them."""
-    return pl.Series([str(workspace.root / file) for file in files], dtype=pl.String)
+    return pl.when(files.str.starts_with("/")).then(files).otherwise(pl.lit(f"{workspace.root}/") + files)
 
 
 def read_kept(path: Path) -> pl.DataFrame:
@@ -62,6 +62,11 @@ def read_kept(path: Path) -> pl.DataFrame:
 def read(path: Path, columns: list[str] | None = None) -> pl.DataFrame:
     # Without glob=False, brackets in a folder's name would be taken for a pattern.
     return pl.read_parquet(path, columns=columns, glob=False)
+
+
+def is_whole(path: Path) -> bool:
+    """Parquet's own mark ends the file, so a cut-off one lacks it."""
+    return ends_with(path, b"PAR1")
 
 
 def write(table: pl.DataFrame, path: Path) -> None:

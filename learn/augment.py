@@ -44,7 +44,7 @@ def shift_hue(faces: Tensor, turns: Tensor) -> Tensor:
     chroma = value - least
     lean = faces.gather(1, (strongest + 1) % 3) - faces.gather(1, (strongest + 2) % 3)
     sixths = 2 * strongest + lean / chroma.clamp(min=1e-8) + 6 * turns
-    phase = (faces.new_tensor([5, 3, 1]).view(3, 1, 1) + sixths) % 6
+    phase = (torch.arange(5, 0, -2, device=faces.device).view(3, 1, 1) + sixths) % 6
     return value - chroma * torch.minimum(phase, 4 - phase).clamp(0, 1)
 
 

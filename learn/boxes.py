@@ -33,7 +33,7 @@ class Pairs(NamedTuple):
 def reach(boxes: Gaussian, points: Tensor, theta: float) -> Tensor:
     """The largest z-score that is not excused: [..., dim] -> [...]."""
     scores = (points - boxes.mean).abs_().div_(boxes.deviation)
-    excused = _excused(points, theta)
+    excused = excused_axes(points, theta)
     return scores.topk(excused + 1, sorted=False).values.amin(-1) if excused else scores.amax(-1)
 
 
@@ -48,14 +48,14 @@ def all_reaches(boxes: Gaussian, points: Tensor, theta: float) -> Tensor:
 def pairs_within(boxes: Gaussian, points: Tensor, alpha: float, theta: float = 1) -> Pairs:
     """Every point [points, dim] that lies in each of the boxes [boxes, dim]."""
     at_once, found = max(1, NUMBERS_AT_ONCE[points.device.type] // points.shape[1]), []
-    for rows, columns in _candidates(boxes, points, alpha, _excused(points, theta)):
+    for rows, columns in _candidates(boxes, points, alpha, excused_axes(points, theta)):
         parts = zip(rows.split(at_once), columns.split(at_once), strict=True)
         reaches = torch.cat([reach(boxes.at(row), points[column], theta) for row, column in parts])
         found.append(Pairs(rows, columns, reaches).where(reaches <= alpha))
     return Pairs(*map(torch.cat, zip(*found, strict=True)))
 
 
-def _excused(points: Tensor, theta: float) -> int:
+def excused_axes(points: Tensor, theta: float) -> int:
     return min(math.floor(round((1 - theta) * points.shape[-1], 6)), points.shape[-1] - 1)
 
 

@@ -41,17 +41,18 @@ class Tokens(Protocol):
 
 class LiveTokens:
     def __init__(self, read: Callable[[str], Pixels], backbone: Backbone, views: str = "gentle") -> None:
-        self.backbone, self.augment, self.batch_size = backbone, VIEWS[views], backbone.batch_size()
+        self.backbone, self.view, self.batch_size = backbone, backbone.viewer(VIEWS[views]), backbone.batch_size()
         self.decoded: Resident[str] = Resident(
             lambda crops: torch.from_numpy(np.stack([read(crop) for crop in crops])), backbone.mean.device
         )
 
-    def pixels(self, crops: Sequence[str], keep: bool = False) -> Tensor:
-        return self.decoded(crops, keep).permute(0, 3, 1, 2) / 255
+    def pixels(self, crops: Sequence[str]) -> Tensor:
+        return self.decoded(crops, keep=False).permute(0, 3, 1, 2) / 255
 
     def __call__(self, crops: Sequence[str], views: Sequence[int] = ()) -> Tensor:
-        faces = self.pixels(crops, keep=bool(views))
-        tokens: Tensor = self.backbone(self.augment(torch.cat([faces] * len(views))) if views else faces)
+        if views:
+            return self.view(torch.cat([self.decoded(crops)] * len(views)))
+        tokens: Tensor = self.backbone(self.pixels(crops))
         return tokens
 
 

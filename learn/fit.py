@@ -52,7 +52,7 @@ class Trainer:
         per_pass = size // batch_size
         per_epoch = self.schedule.steps or max(per_pass, FEWEST_STEPS_PER_EPOCH)
         steps = self.schedule.epochs * per_epoch
-        if self.checkpoint.exists():
+        if team.from_leader(self.checkpoint.exists()):
             self._restore()
         elif validate:
             self._note(validate())

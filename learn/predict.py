@@ -8,7 +8,7 @@ import polars as pl
 import torch
 
 from curate import images
-from curate.executor import map_shards
+from curate.executor import Executor
 from curate.faces.extract import find_faces, usable
 from curate.images import Pixels
 from curate.settings import AlignSettings
@@ -28,7 +28,7 @@ def predict(
     rows: list[Row] = []
     probabilities = [torch.empty(0, len(model.attributes))]
     function = partial(_faces_in, settings, aligned)
-    for found in map_shards(function, list(files), workers=workers, activity="Predicting", unit="photos"):
+    for found in Executor(workers=workers).map_items(function, files, "Predicting", "photos"):
         rows += [row for row, _ in found]
         crops = [crop for _, crop in found if crop is not None]
         for start in range(0, len(crops), at_once):

@@ -1,6 +1,10 @@
-"""The processes that `torchrun` has started. Without it, the team is this one process."""
+"""The processes that `torchrun` has started. Without it, and outside `together`, the team is this one process."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -10,13 +14,37 @@ from torch import distributed as dist
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+# The others wait while the leader builds the dataset.
+LONGEST_WAIT = timedelta(days=24)
+_is_together = ContextVar("is_together", default=False)
+
+
+@contextmanager
+def joined() -> Iterator[None]:
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+    dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo", timeout=LONGEST_WAIT)
+    try:
+        yield
+    finally:
+        dist.destroy_process_group()
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    token = _is_together.set(True)
+    try:
+        yield
+    finally:
+        _is_together.reset(token)
+
 
 def rank() -> int:
-    return dist.get_rank() if dist.is_available() and dist.is_initialized() else 0
+    return dist.get_rank() if _is_together.get() else 0
 
 
 def size() -> int:
-    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+    return dist.get_world_size() if _is_together.get() else 1
 
 
 def from_leader(value: Item) -> Item:

@@ -46,7 +46,7 @@ def evaluate(
     share = pl.col("positives") / pl.col("faces")
     majority = tested.scores.select(pl.max_horizontal(share, 1 - share).fill_nan(None).mean()).item()
     subgroups = metrics.by_subgroup(tested.predicted, tested.labels, tested.attributes).drop_nulls("wrong")
-    web = pool.with_columns(path=tables.located(job.workspace, pool["crop"])).filter(role=WEB)
+    web = pool.with_columns(path=tables.located(job.workspace, pl.col("crop"))).filter(role=WEB)
 
     pages = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
     pages.filters["shown"] = lambda value, form: format(value, form) if value == value and value is not None else ""

@@ -13,25 +13,28 @@ from curate.verdicts.locate import MARK, SHARES
 from curate.workspace import Workspace
 
 # Raised when the catalogue or its dataset changes shape, so that stored ones are built anew.
-VERSION = 1
+VERSION = 2
 # The unlabelled faces come first, so their rows are 0, 1, 2 and so on.
 POOL, LABELLED, DROPPED = "unlabelled", "labelled", "dropped"
 # The saved view and layout that the App opens with.
 START_VIEW, LAYOUT = "faces", "review"
 MEASURES = ["score", "size", "yaw", "sharpness"]
 ORIGIN = ["source", "licence", "owner", "photo_id"]
+CLUSTER = ["cluster", "cluster_rank"]
 _SCHEMA = {
     **{name: kind for name, kind in MARK.items() if name != "action"},
     **dict.fromkeys(["set", "reason", "group", "crop", "file", *ORIGIN], pl.String),
     **dict.fromkeys([*MEASURES, "outlier"], pl.Float64),
     "queries": tables.PHOTO["queries"],
-    "label_row": pl.UInt32,
+    **dict.fromkeys(["label_row", *CLUSTER], pl.UInt32),
 }
-_STAGES = ("dedup", "align", "split", "label")
+_STAGES = ("dedup", "align", "split", "label", "cluster")
 
 
 def catalogue_file(workspace: Workspace, results: Mapping[str, Result]) -> Path:
     """Written only when the results have changed. Its stem names the FiftyOne dataset too."""
+    if clustering := Result.newest(workspace.stages / "cluster"):
+        results = {**results, "cluster": clustering}
     key = digest(VERSION, str(workspace.root), [results[stage].digests for stage in _STAGES if stage in results])
     file = workspace.review / f"facewinnow-{key[:8]}.parquet"
     if not file.exists():
@@ -52,6 +55,10 @@ def _catalogue(folders: Mapping[str, Path]) -> pl.DataFrame:
         spare = split.filter(tables.IS_KEPT, role=UNLABELLED).unique("face_id", keep="first", maintain_order=True)
         spare = spare.select("face_id", "crop", labelled_file="file", source="file")
     pool = tables.conform(pl.concat([web.filter(tables.IS_KEPT), spare], how="diagonal"), _SCHEMA)
+    if "cluster" in folders:  # Ranked anew, since a prototype may have been dropped.
+        clusters = tables.read(folders["cluster"] / "clusters.parquet").join(pool, on="face_id", how="semi")
+        ranks = clusters.select("face_id", "cluster", cluster_rank=pl.col("rank").rank("ordinal").over("cluster"))
+        pool = pool.drop(CLUSTER).join(ranks, on="face_id", how="left", maintain_order="left")
     if "label" in folders:
         soft = tables.read(folders["label"] / "labels.parquet", ["face_id", "outlier", "labels"])
         pool = pool.drop("outlier", "label_row").join(

@@ -98,6 +98,14 @@ class Desk:
         """Labelled faces whose label the model doubts."""
         return self._most_opposed(attribute, *self.checked(attribute), self.labelled, size)
 
+    def prototypes(self) -> Rows:
+        """The most typical face of each group that `cluster` has made."""
+        rows = self.rows_where(pl.col("cluster_rank") == 1)
+        return rows.take(self.faces["cluster"][rows].arg_sort().to_list())
+
+    def groups_of(self, rows: Rows) -> list[int]:
+        return self.faces["cluster"][rows].drop_nulls().unique().to_list()
+
     def labelled_by_suspicion(self, size: int = 10 * SHORTLIST) -> Rows:
         doubts = np.nan_to_num([abs(np.subtract(*self.checked(name))) for name in self.attributes]).T
         doubts *= self.decisions.answers[self.labelled] == UNJUDGED

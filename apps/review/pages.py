@@ -53,6 +53,8 @@ class Page:
         _text(header, f"{self.desk.pool_size:,} unlabelled faces", font_size="1.4rem")
         self._views(OF_ALL)
         self._actions(["Reject", "Restore"])
+        if self.desk.groups_of(rows_of(self.ctx.selected)):
+            self._button(self._row(), "Open their groups", self.panel.on_groups, "contained")
         if not self.desk.attributes:
             _text(self.body, "Soft labels appear here once `label` has run.")
             return

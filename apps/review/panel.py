@@ -89,9 +89,16 @@ class ReviewPanel(operators.Panel):  # type: ignore[misc]
 
     def on_lasso(self, ctx: Any) -> None:
         if ids := [point["id"] for point in ctx.params.get("data") or []]:
-            self.bench.place.view = None
-            ctx.ops.clear_selected_samples()
-            ctx.ops.set_view(ctx.dataset.select(ids))
+            self._show_unnamed(ctx, ctx.dataset.select(ids))
+
+    def on_groups(self, ctx: Any) -> None:
+        members = ctx.dataset.match({"cluster": {"$in": self.bench.desk.groups_of(rows_of(ctx.selected))}})
+        self._show_unnamed(ctx, members.sort_by("cluster_rank", create_index=False))
+
+    def _show_unnamed(self, ctx: Any, view: Any) -> None:
+        self.bench.place.view = None
+        ctx.ops.clear_selected_samples()
+        ctx.ops.set_view(view)
 
     def _show(self, ctx: Any, attribute: str | None, title: str) -> None:
         scope, place = Scope(ctx.dataset, self.bench.desk, attribute or ""), self.bench.place

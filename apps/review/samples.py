@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import fiftyone as fo
@@ -12,16 +13,17 @@ from bson import ObjectId
 from fiftyone.core.odm import DatasetSampleDocument
 from pymongo import IndexModel
 
-from apps.review.catalogue import DROPPED, LAYOUT, MEASURES, ORIGIN, POOL, START_VIEW
+from apps.review.catalogue import CLUSTER, DROPPED, LAYOUT, MEASURES, ORIGIN, POOL, START_VIEW
 from apps.review.desk import Desk
+from curate import tables
 from curate.progress import progress
 from curate.verdicts.decisions import CANNOT_TELL, NO, YES, Rows
 from curate.verdicts.log import Kind
 
 PANEL = "facewinnow_review"
 # MongoDB allows 64 indexes on a collection, and FiftyOne takes a few.
-MOST_INDEXED = 52
-_INDEXED = ("set", "outlier", "group", "queries", "licence")
+MOST_INDEXED = 51
+_INDEXED = ("set", "cluster", "outlier", "group", "queries", "licence")
 _NUMBERS = ("outlier", *MEASURES)
 _TEXTS = ("set", "reason", "group", "face_id", *ORIGIN)
 _WORDS = {YES: "yes", NO: "no", CANNOT_TELL: "cannot tell"}
@@ -32,7 +34,7 @@ _BATCH = 5000
 def field_names(attributes: Sequence[str]) -> list[str]:
     """FiftyOne's names may hold no dot, start with no underscore, and be none of its own."""
     taken = {*dir(fo.Sample), *dir(DatasetSampleDocument), *dir(fo.DynamicEmbeddedDocument), *_NUMBERS, *_TEXTS}
-    taken |= {"objects", "queries", "photo", "box", "status", "verdict", "given"}
+    taken |= {"objects", "queries", "photo", "box", "status", "verdict", "given", *CLUSTER}
     names = []
     for attribute in attributes:
         name = re.sub(r"[\W_]+", "_", attribute).strip("_")
@@ -76,6 +78,7 @@ def build_dataset(name: str, desk: Desk) -> fo.Dataset:
 def _declare(dataset: fo.Dataset, fields: Sequence[str]) -> None:
     """Each confidence is a plain number: it gets a slider, and unlike a label it draws nothing on the face."""
     schema = {field: fo.FloatField() for field in (*fields, *_NUMBERS)}
+    schema |= {field: fo.IntField() for field in CLUSTER}
     schema |= {field: fo.StringField() for field in (*_TEXTS, "photo", "status")}
     schema |= {"queries": fo.ListField(fo.StringField()), "box": fo.EmbeddedDocumentField(fo.Detection)}
     parents = ("verdict", "given")
@@ -86,14 +89,11 @@ def _declare(dataset: fo.Dataset, fields: Sequence[str]) -> None:
 
 
 def _documents(desk: Desk, start: int, fields: Sequence[str]) -> list[dict[str, Any]]:
-    faces, root = desk.faces.slice(start, _BATCH), f"{desk.workspace.root}/"
-
-    def located(path: pl.Expr) -> pl.Expr:
-        return pl.when(path.str.starts_with("/")).then(path).otherwise(pl.lit(root) + path)
-
+    faces, located = desk.faces.slice(start, _BATCH), partial(tables.located, desk.workspace)
     is_pool = pl.col("set") == POOL
     documents = faces.select(
         *_TEXTS,
+        *CLUSTER,
         pl.col(_NUMBERS).cast(pl.Float64).round(3),
         *(
             pl.when(is_pool).then(pl.col("labels").struct[column].cast(pl.Float64).round(5)).alias(field)
@@ -122,7 +122,7 @@ def _documents(desk: Desk, start: int, fields: Sequence[str]) -> list[dict[str, 
 def _arrange(dataset: fo.Dataset, fields: Sequence[str]) -> None:
     shown = {"filter by": ["outlier", "queries", "licence"], "confidence": list(fields)}
     folded = {
-        "face": [*MEASURES, "face_id", "set", "status", "reason", "group", "box"],
+        "face": [*MEASURES, "face_id", "set", "status", "reason", "group", *CLUSTER, "box"],
         "origin": ["source", "owner", "photo_id", "photo"],
         **{parent: [f"{parent}.{field}" for field in fields] for parent in ("verdict", "given")},
     }

@@ -43,6 +43,10 @@ OF_ALL = {
         "Least like the labelled faces first. Reject what is no photo of a face.",
         lambda at: at.ranked("outlier", {"$gt": 0}, reverse=True),
     ),
+    "Groups": View(
+        "One face for each group that `facewinnow cluster` has made. Tick some, and open their groups.",
+        lambda at: at.these(at.desk.prototypes()),
+    ),
     "Duplicates": View(
         "Each face that was kept, beside its dropped copies.", lambda at: at.ranked("group", {"$gt": ""})
     ),

@@ -21,9 +21,9 @@ Check = Callable[[Row, Row, bool], bool]  # Two images, and whether to mirror th
 class CopyFinder:
     """Finds copies among tables of `hash`, `content` and what the check reads. No pair is compared twice."""
 
-    def __init__(self, job: Job, same: Check, radius: int, workers: int | None) -> None:
+    def __init__(self, job: Job, same: Check, radius: int) -> None:
         self.ledger = Ledger(job.store("comparisons", same.__name__), {"same": pl.Boolean})
-        self.same, self.radius, self.workers = same, radius, workers
+        self.same, self.radius, self.executor = same, radius, job.executor
 
     def between(self, queries: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
         """The row numbers `query` and `known` of each confirmed pair."""
@@ -45,9 +45,7 @@ class CopyFinder:
                 "key": pl.Series(list(keys), dtype=pl.String),
             }
         )
-        verdicts = self.ledger.complete(
-            pairs, partial(_compare, self.same), workers=self.workers, activity="Comparing", unit="pairs"
-        )
+        verdicts = self.ledger.complete(pairs, partial(_compare, self.same), self.executor, "Comparing", "pairs")
         return pairs.join(verdicts.filter("same"), on="key", how="semi", maintain_order="left").select("query", "known")
 
     def best_copies(self, best_first: pl.DataFrame) -> NDArray[np.int64]:

@@ -28,11 +28,11 @@ _FACTS = {
 }
 
 
-def dedup(job: Job, photos: Path, settings: DedupSettings, forgotten: Forgotten, workers: int | None) -> Report:
+def dedup(job: Job, photos: Path, settings: DedupSettings, forgotten: Forgotten) -> Report:
     table = tables.read_kept(photos).with_columns(key=pl.col("photo_id") + pl.col("stamp").fill_null(""))
-    table = table.with_columns(path=tables.located(job.workspace, table["file"]))
+    table = table.with_columns(path=tables.located(job.workspace, pl.col("file")))
     facts = Ledger(job.store("photo-facts"), _FACTS).complete(
-        table.select("key", "photo_id", "path"), inspect, workers=workers, activity="Hashing", unit="photos"
+        table.select("key", "photo_id", "path"), inspect, job.executor, "Hashing", "photos"
     )
     table = table.drop("reason").join(facts.drop("photo_id"), on="key", maintain_order="left")
     table = forgotten.strike(table)
@@ -48,7 +48,7 @@ def dedup(job: Job, photos: Path, settings: DedupSettings, forgotten: Forgotten,
         -pl.col("worth"), pl.col("licence").is_null(), -pl.col("bytes"), "photo_id"
     )
     distinct = best_first.filter(is_compared).unique("content", maintain_order=True)
-    finder = CopyFinder(job, likeness.same_photo, likeness.PHOTO_RADIUS, workers)
+    finder = CopyFinder(job, likeness.same_photo, likeness.PHOTO_RADIUS)
     best = distinct.select(
         "content", group=distinct["photo_id"][finder.best_copies(distinct.select("hash", "content", "path"))]
     )

@@ -39,13 +39,13 @@ FACE = {
 }
 
 
-def align(job: Job, photos: Path, settings: AlignSettings, restored: Verdicts, workers: int | None) -> Report:
+def align(job: Job, photos: Path, settings: AlignSettings, restored: Verdicts) -> Report:
     """The table has a row for each face, and one for each photo without any."""
     workspace = job.workspace
     table = tables.read_kept(photos).drop("reason")
     work = table.select("content", "photo_hash", "given", aligned=pl.col("kind") == "aligned")
     table = table.with_columns(key=pl.Series([digest(row) for row in work.iter_rows()], dtype=pl.String))
-    work = work.with_columns(table["key"], path=tables.located(workspace, table["file"]))
+    work = work.hstack(table.select("key", path=tables.located(workspace, pl.col("file"))))
     if (work["given"].is_null() & ~work["aligned"]).any():
         load_detector(settings.detector)  # Missing weights are reported once, not by each worker.
     store = job.store("faces", settings.model_dump(), essential=True)
@@ -53,12 +53,12 @@ def align(job: Job, photos: Path, settings: AlignSettings, restored: Verdicts, w
     new = len(work) - ledger.read()["key"].n_unique()
     require_space(store, new * USUAL_BYTES_PER_PHOTO, "Aligning faces", "set a lower `limit`")
     function = partial(align_photos, workspace, store, settings)
-    faces = ledger.complete(work, function, workers=workers, activity="Aligning", unit="photos")
+    faces = ledger.complete(work, function, job.executor, "Aligning", "photos")
     faces = table.join(faces.drop("content"), on="key", maintain_order="left_right").drop("key")
-    faces = drop_copies(job, faces, pl.col("given").is_not_null(), workers).drop("given")
+    faces = drop_copies(job, faces, pl.col("given").is_not_null()).drop("given")
     if restored:
         marks = pl.DataFrame(restored.marks(), MARK, orient="row")
-        faces = _restore(job, faces, same_faces(marks, faces, tables.read(photos)), settings, workers)
+        faces = _restore(job, faces, same_faces(marks, faces, tables.read(photos)), settings)
     tables.write(faces, job.folder / "faces.parquet")
 
     report = tables.account(faces, "faces")
@@ -72,19 +72,17 @@ def align(job: Job, photos: Path, settings: AlignSettings, restored: Verdicts, w
     return report
 
 
-def _restore(
-    job: Job, faces: pl.DataFrame, ids: pl.Series, settings: AlignSettings, workers: int | None
-) -> pl.DataFrame:
+def _restore(job: Job, faces: pl.DataFrame, ids: pl.Series, settings: AlignSettings) -> pl.DataFrame:
     """Keep these faces after all. The small and doubtful ones are cut now, as if a manifest gave them."""
     is_wanted = pl.col("face_id").is_in(ids.implode())
     uncut = faces.filter(is_wanted & pl.col("crop").is_null()).unique("face_id", maintain_order=True)
     points = (pl.col("landmarks").list.get(place).alias(name) for place, name in enumerate(LANDMARKS))
     given = pl.struct("face_id", "photo_hash", "photo_width", *BOX, "score", *points).struct.json_encode()
-    path = tables.located(job.workspace, uncut["file"])
+    path = tables.located(job.workspace, pl.col("file"))
     work = uncut.select("content", "photo_hash", key="face_id", path=path, given="[" + given + "]")
     store = job.store("faces", settings.model_dump(), "restored", essential=True)
     function = partial(align_photos, job.workspace, store, settings)
-    cut = Ledger(store, FACE).complete(work, function, workers=workers, activity="Restoring", unit="faces")
+    cut = Ledger(store, FACE).complete(work, function, job.executor, "Restoring", "faces")
     faces = faces.update(cut.select("face_id", "sharpness", *CROP), on="face_id")
     returns = is_wanted & pl.col("crop").is_not_null()
     is_first = pl.col("face_id").is_first_distinct() & ~tables.IS_KEPT.any().over("face_id")

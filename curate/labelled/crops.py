@@ -58,7 +58,7 @@ def _shared_ending(first: Sequence[str], second: Sequence[str]) -> int:
     return [*equal, False].index(False)
 
 
-def crop_images(job: Job, paths: Sequence[Path], settings: AlignSettings, workers: int | None) -> pl.DataFrame:
+def crop_images(job: Job, paths: Sequence[Path], settings: AlignSettings) -> pl.DataFrame:
     """For each path in turn: `face_id` and its crop, or a `reason`."""
     work = pl.DataFrame(
         [(digest(str(path), stamp(path)), str(path)) for path in paths],
@@ -69,7 +69,7 @@ def crop_images(job: Job, paths: Sequence[Path], settings: AlignSettings, worker
     store = job.store("labelled", essential=True)
     function = partial(_crop_all, job.workspace, store, settings)
     crops = Ledger(store / digest(settings.model_dump()), _CROP).complete(
-        work, function, workers=workers, activity="Cropping", unit="faces"
+        work, function, job.executor, "Cropping", "faces"
     )
     return work.join(crops, on="key", maintain_order="left").select(list(_CROP))
 

@@ -28,7 +28,6 @@ def split(
     budget: int | None,
     settings: SplitSettings,
     align: AlignSettings,
-    workers: int | None,
 ) -> Report:
     """Hidden labels are written nowhere, and test labels only into a table that `evaluate` alone reads."""
     table = read_label_table(labelled.table, attributes)
@@ -37,13 +36,13 @@ def split(
         role=pl.Series(_roles(labelled, table, paths, budget, settings), dtype=pl.String)
     )
     used = rows.filter(_ROLE != UNUSED)
-    crops = crop_images(job, [path for row in used["row"] if (path := paths[row])], align, workers)
+    crops = crop_images(job, [path for row in used["row"] if (path := paths[row])], align)
     rows = rows.join(crops.with_columns(used["row"]), on="row", how="left", maintain_order="left")
     rows = tables.drop_where(rows, _ROLE.is_null(), "no_image")
     rows = tables.drop_where(rows, _ROLE == UNUSED, "outside_budget")
 
     web = tables.read_kept(faces).select("face_id", "photo_id", *CROP, role=pl.lit(WEB))
-    rows = _without_leaks(job, pl.concat([rows, web], how="diagonal"), workers).drop("hash", "outline")
+    rows = _without_leaks(job, pl.concat([rows, web], how="diagonal")).drop("hash", "outline")
     kept = rows.filter(tables.IS_KEPT)
     counts = {role: (kept["role"] == role).sum() for role in (TRAIN, VALIDATION, TEST, UNLABELLED, WEB)}
     report = tables.account(rows, "faces")
@@ -87,12 +86,12 @@ def _roles(
     return [next(roles) if path else None for path in paths]
 
 
-def _without_leaks(job: Job, faces: pl.DataFrame, workers: int | None) -> pl.DataFrame:
+def _without_leaks(job: Job, faces: pl.DataFrame) -> pl.DataFrame:
     """Validation steers training, so it may not copy the test faces either."""
     for held_out in (TEST, VALIDATION):
         kept = faces.filter(tables.IS_KEPT)
         is_exposed = ~_ROLE.is_in([TEST, held_out])
-        copies = copies_of(job, kept.filter(is_exposed), kept.filter(held_out == _ROLE), workers)
+        copies = copies_of(job, kept.filter(is_exposed), kept.filter(held_out == _ROLE))
         is_copy = pl.col("face_id").is_in(copies.implode())
         faces = tables.drop_where(faces, is_exposed & is_copy, f"copy_of_{held_out}_face")
     return faces

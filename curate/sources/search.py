@@ -72,7 +72,7 @@ def search(
 
 def _matches(searcher: Searcher, files: Sequence[Path], job: Job) -> tuple[pl.DataFrame, Counter[str], list[str]]:
     """The photos, what became of the other rows, and lines to show."""
-    found = searcher.search(list(dict.fromkeys(files)))
+    found = searcher.search(list(dict.fromkeys(files)), job)
     photos = searcher.as_photos(found.hits)
     others = found.rows.copy()
     others["over_cap"] = others.pop("matched", 0) - len(photos)

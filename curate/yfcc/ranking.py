@@ -1,12 +1,14 @@
 """Which photos answer a query, and how well."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import polars as pl
 
 from curate.settings import SearchSettings
 from curate.yfcc.rows import words_of
+
+_BEFORE = r"(?:\b|%[0-9a-f]{2})"
 
 
 class Matcher:
@@ -17,23 +19,30 @@ class Matcher:
     """
 
     def __init__(self, queries: Sequence[str]) -> None:
-        split = pl.DataFrame({"query": queries}).select(words_of(pl.col("query")))["query"].to_list()
+        split = pl.select(words_of(pl.lit(pl.Series(queries))).list.filter(pl.element() != "")).to_series().to_list()
         terms = []
-        self.anchors: set[str] = set()
+        anchors: set[str] = set()
         for query, words in zip(queries, split, strict=True):
             own = sorted({word for word in words if word != "face"} or set(words), key=lambda w: (-len(w), w))
             needed = len(own) // 2 + 1
             terms += [(query, word, len(own), needed) for word in own]
             # A hit cannot lack all of these, and long words are the rare ones.
-            self.anchors.update(own[: len(own) - needed + 1])
+            anchors.update(own[: len(own) - needed + 1])
         schema = {"query": pl.String, "word": pl.String, "words": pl.UInt32, "needed": pl.UInt32}
         self.terms = pl.DataFrame(terms, schema=schema, orient="row")
         self.words = sorted({*self.terms["word"], "face"})
+        alone = self.terms.filter(needed=1)["word"].to_list()
+        self.any_anchor = _any_of(anchors, after=r"[\x00-/:-@\[-`{-~]")
+        # Two words beyond ASCII may leave overlapping traces, so one is enough.
+        self.any_whole_query = _any_of([*alone, *(word for word in self.words if not word.isascii())], _BEFORE)
+        self.any_word = _any_of(self.terms["word"].to_list(), _BEFORE)
 
-    def candidates(self, lines: pl.Series) -> pl.Series:
-        """Leave out the lines that cannot answer any query, without decoding them."""
-        patterns = sorted(map(_as_encoded, self.anchors))
-        return lines.filter(lines.str.contains(f"(?i-u:{'|'.join(patterns)})"))
+    def may_answer(self, texts: pl.Series) -> pl.Series:
+        """Which rows may answer a query, found without decoding their texts. A quick look comes before a close one."""
+        is_possible = texts.str.contains(self.any_anchor)
+        some = texts.filter(is_possible).str.replace_all("_", "+", literal=True)
+        has_enough = some.str.contains(self.any_whole_query) | (some.str.count_matches(self.any_word) > 1)
+        return is_possible.scatter(is_possible.arg_true(), has_enough)
 
     def score(self, postings: pl.DataFrame) -> pl.DataFrame:
         """`row`, `query` and `score` of each hit."""
@@ -57,11 +66,12 @@ class Matcher:
         )
 
 
-def _as_encoded(word: str) -> str:
-    """A pattern that a form-encoded line with this word must match. Only ASCII survives the encoding."""
-    if word.isascii():
-        return rf"{word}[\t\x20-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]"
-    return max(re.findall("[a-z0-9]+", word), key=len, default="%[c-f]")
+def _any_of(words: Collection[str], before: str = "", after: str = r"\b") -> str:
+    """A pattern that a form-encoded text with one of these words must match. Only ASCII survives the encoding."""
+    plain = sorted({word for word in words if word.isascii()})
+    traces = {max(re.findall("[a-z0-9]+", word), key=len, default="%[c-f]") for word in words if not word.isascii()}
+    whole = [f"{before}(?:{'|'.join(plain)}){after}"] if plain else []
+    return f"(?i-u:{'|'.join([*whole, *sorted(traces)]) or '^$'})"
 
 
 def capped(hits: pl.DataFrame, settings: SearchSettings) -> pl.DataFrame:

@@ -2,30 +2,55 @@
 
 import binascii
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from curate.yfcc.forms import COLUMNS, USED, WIDTHS
 
 # Coordinates, dates and devices are never taken from a line.
 PHOTO_COLUMNS = ["photoid", "uid", "unickname", "title", "pageurl", "downloadurl", "licence", "is_video"]
-WORD = r"[\p{L}\p{N}\p{M}]+"
+_TAB, _BREAK = 9, 10
 
 
-def well_formed_lines(block: bytes) -> tuple[pl.Series, int]:
-    """The lines that are rows of metadata, and how many others there were."""
-    lines = pl.read_csv(
-        block.replace(b"\0", b" "),
-        has_header=False,
-        schema={"line": pl.String},
-        separator="\0",
-        quote_char=None,
-        encoding="utf8-lossy",
-        truncate_ragged_lines=True,
-        raise_if_empty=False,
-    )["line"].drop_nulls()
-    widths = "|".join(rf"(?:[^\t]*\t){{{width - 2}}}" for width in WIDTHS)
-    good = lines.filter(lines.str.contains(rf"^[0-9]{{1,18}}\t(?:{widths})[01]$"))
-    return good, len(lines) - len(good)
+class Lines:
+    """The rows of metadata in a block, located by its tabs and line breaks so that little has to be copied."""
+
+    def __init__(self, block: bytes) -> None:
+        self.block = block if block.endswith(b"\n") else block + b"\n"
+        codes = np.frombuffer(self.block, np.uint8)
+        marks = np.flatnonzero(codes <= _BREAK)
+        marks = marks[codes[marks] >= _TAB]
+        last = np.flatnonzero(codes[marks] == _BREAK)  # For each line, its last mark.
+        widths, ends = np.diff(last, prepend=-1), marks[last]
+        starts = np.append(0, ends[:-1] + 1)
+        ends = ends - (codes[ends - 1] == ord("\r"))
+        is_good = np.isin(widths, WIDTHS) & (marks[last - 1] == ends - 2) & np.isin(codes[ends - 1], list(b"01"))
+        self.malformed = int(np.count_nonzero((ends > starts) & ~is_good))
+        self.starts, self.ends, last = starts[is_good], ends[is_good], last[is_good]
+        self.text_starts = marks[last + COLUMNS.index("title") - len(COLUMNS)]
+        self.text_ends = marks[last + COLUMNS.index("usertags") + 1 - len(COLUMNS)] + 1
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def texts(self) -> pl.Series:
+        """Each row's title, description and tags, still encoded, between tabs."""
+        return self._cut(self.text_starts, self.text_ends)
+
+    def whole(self, rows: NDArray[np.bool_] | slice = slice(None)) -> pl.Series:
+        return self._cut(self.starts[rows], self.ends[rows]).alias("line")
+
+    def _cut(self, starts: NDArray[np.int64], ends: NDArray[np.int64]) -> pl.Series:
+        borders = np.append(np.column_stack([starts, ends]), len(self.block))
+        buffers = [None, pa.py_buffer(borders), pa.py_buffer(self.block)]
+        everything = pa.Array.from_buffers(pa.large_binary(), len(borders) - 1, buffers)
+        parts = pl.Series(everything).gather_every(2)
+        try:
+            return parts.cast(pl.String)
+        except pl.exceptions.PolarsError:
+            return pl.Series([part.decode(errors="replace") for part in parts], dtype=pl.String)
 
 
 def parse(lines: pl.Series) -> pl.DataFrame:
@@ -48,14 +73,18 @@ def decode(encoded: pl.Series) -> pl.Series:
     """Undo form-encoding for a whole column in one call: it is quoted-printable with % for =."""
     if encoded.is_empty():
         return encoded
-    joined = encoded.str.join("\0").str.replace_many(["+", "=", "%00"], [" ", "%3D", " "])
+    joined = (
+        encoded.str.replace_all("\0", " ", literal=True).str.join("\0").str.replace_many(["=", "%00"], ["%3D", "+"])
+    )
     escaped = joined.str.replace_all(r"%([0-9a-fA-F]{2})", "=$1").item()
-    text = binascii.a2b_qp(escaped.encode()).decode(errors="replace")
+    text = binascii.a2b_qp(escaped.encode().replace(b"+", b" ")).decode(errors="replace")
     return pl.Series(encoded.name, text.split("\0"))
 
 
 def words_of(text: pl.Expr) -> pl.Expr:
-    return text.str.normalize("NFC").str.to_lowercase().str.extract_all(WORD)
+    """Some of them are empty. Splitting costs far less than matching each word."""
+    lower = text.str.normalize("NFC").str.to_lowercase()
+    return lower.str.replace_all(r"[^\p{L}\p{N}\p{M} ]+", " ").str.split(" ")
 
 
 def postings(rows: pl.DataFrame) -> pl.DataFrame:
@@ -67,8 +96,9 @@ def postings(rows: pl.DataFrame) -> pl.DataFrame:
         pl.DataFrame({"word": text})
         .select(words_of(pl.col("word")))
         .with_row_index("row")
-        .with_columns(place=pl.int_ranges(pl.col("word").list.len(), dtype=pl.Int32), prominent=prominent)
-        .explode("word", "place", empty_as_null=False)
+        .explode("word", empty_as_null=False)
+        .filter(pl.col("word") != "")
+        .with_columns(place=pl.int_range(pl.len(), dtype=pl.Int32), prominent=prominent)
         for text, prominent in ((labels, True), (description, False))
     ]
     return pl.concat(fields).filter(pl.col("word") != "0")

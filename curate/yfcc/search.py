@@ -2,26 +2,29 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
-from joblib import Parallel, cpu_count, delayed
+import pyarrow.parquet as pq
 
 from curate import tables
-from curate.files import named_stamp, written_atomically
+from curate.errors import UserError
+from curate.files import named_stamp, require_space, write_bytes, written_atomically
 from curate.forgetting import Forgotten
-from curate.progress import Advance, progress
+from curate.progress import progress
 from curate.queries.query_file import Query
 from curate.settings import SearchSettings
-from curate.yfcc import rows, scan
+from curate.stage import Job
+from curate.yfcc import forms, rows, scan
 from curate.yfcc.ranking import Matcher, capped
 
-# Each file being read holds its own best hits, so this bounds the memory.
-FILES_AT_ONCE = 2
 HITS_BETWEEN_CAPS = 300_000
+# Holds the number of the index's parts, once all are there.
+_PARTS = "parts"
 
 
 @dataclass
@@ -39,7 +42,7 @@ class Found:
 
     @classmethod
     def load(cls, path: Path) -> "Found":
-        counts = json.loads(pl.read_parquet_metadata(path.read_bytes())["counts"])
+        counts = json.loads(pq.read_metadata(path).metadata[b"counts"])
         return cls(tables.read(path), *map(Counter, counts))
 
     def without(self, forgotten: Forgotten) -> "Found":
@@ -59,9 +62,9 @@ def _gather(parts: Iterable[Found], settings: SearchSettings) -> Found:
         hits.append(part.hits)
         per_query += part.per_query
         counts += part.rows
-        if sum(map(len, hits[1:])) > HITS_BETWEEN_CAPS:
+        if sum(map(len, hits[1:])) > max(HITS_BETWEEN_CAPS, len(hits[0]) // 2):
             hits = [capped(pl.concat(hits), settings)]
-    return Found(capped(pl.concat(hits), settings), per_query, counts)
+    return Found(pl.concat(hits), per_query, counts)
 
 
 def _usable(batch: scan.Batch, settings: SearchSettings) -> Found:
@@ -76,9 +79,22 @@ def _usable(batch: scan.Batch, settings: SearchSettings) -> Found:
     return Found(hits, Counter(dict(hits["query"].value_counts().iter_rows())), counts)
 
 
+class _Task(NamedTuple):
+    batches: Callable[[Matcher], Iterator[scan.Batch]]
+    hits_file: Path
+    size: float
+
+
+def _search_piece(matcher: Matcher, settings: SearchSettings, forgotten: Forgotten, task: _Task) -> tuple[Path, float]:
+    if not tables.is_whole(task.hits_file):
+        found = _gather((_usable(batch, settings) for batch in task.batches(matcher)), settings)
+        found.without(forgotten).save(task.hits_file)
+    return task.hits_file, task.size
+
+
 @dataclass
 class Searcher:
-    """Searches files, remembering each one's hits in `store` and its index, if any, in `indexes`."""
+    """Searches files, remembering each piece's hits in `store` and each file's index, if any, in `indexes`."""
 
     queries: Sequence[Query]
     settings: SearchSettings
@@ -87,34 +103,55 @@ class Searcher:
     build_indexes: bool
     forgotten: Forgotten
 
-    def search(self, files: Sequence[Path]) -> Found:
+    def search(self, files: Sequence[Path], job: Job) -> Found:
+        """A piece is the most that an interruption costs."""
         matcher = Matcher(sorted({query.query for query in self.queries}))
-        threads = Parallel(min(FILES_AT_ONCE, cpu_count(), len(files)), prefer="threads")
-        unindexed = [path for path in files if not scan.has_index(self._index_of(path))]
-        if self.build_indexes and unindexed:
-            with progress("Indexing", _megabytes(unindexed), "MB") as advance:
-                for path in unindexed:
-                    scan.build_index(path, self._index_of(path), lambda done: advance(done / 1e6))
-        with progress("Searching", _megabytes(files), "MB") as advance:
-            jobs = (delayed(self._search_file)(path, matcher, lambda done: advance(done / 1e6)) for path in files)
-            saved = threads(jobs)
-        return reduce(lambda first, second: _gather([first, second], self.settings), map(Found.load, saved))
+        if self.build_indexes:
+            for path in files:
+                self._index(path, job)
+        saved: list[Path] = []
+        search = partial(_search_piece, matcher, self.settings, self.forgotten)
+        with progress("Searching", sum(path.stat().st_size for path in files) / 1e6, "MB") as advance:
+            for file, size in job.executor.map(search, (task for path in files for task in self._tasks(path, job))):
+                saved.append(file)
+                advance(size / 1e6)
+        read: Counter[str] = Counter()
+
+        def loaded(file: Path) -> Found:
+            found = Found.load(file)
+            read[file.name.partition("-")[0]] += found.rows.total() - found.rows["malformed"]
+            return found
+
+        found = _gather(map(loaded, saved), self.settings) if saved else None
+        if not found or (files := [path for path in files if not read[named_stamp(path)]]):
+            raise UserError(f"{files[0]} has no row of YFCC metadata, which has 23 or 25 tab-separated columns.")
+        return replace(found, hits=capped(found.hits, self.settings))
 
     def _index_of(self, path: Path) -> Path:
         return self.indexes / f"index-{named_stamp(path)}"
 
-    def _search_file(self, path: Path, matcher: Matcher, advance: Advance) -> Path:
-        hits_file = self.store / f"{named_stamp(path)}.parquet"
-        if hits_file.exists():
-            advance(path.stat().st_size)
-            return hits_file
-        if scan.has_index(index := self._index_of(path)):
-            batches = scan.scan_index(index, matcher, path.stat().st_size, advance)
+    def _index(self, path: Path, job: Job) -> None:
+        if (finished := self._index_of(path) / _PARTS).exists():
+            return
+        require_space(
+            finished.parent, path.stat().st_size // 2, f"The index of {path.name}", "set metadata.index = false"
+        )
+        parts = 0
+        with progress(f"Indexing {path.name}", path.stat().st_size / 1e6, "MB") as advance:
+            for size in job.executor.map(partial(scan.index_piece, finished.parent), forms.pieces(path, job.scratch)):
+                parts += 1
+                advance(size / 1e6)
+        write_bytes(finished, str(parts).encode())
+
+    def _tasks(self, path: Path, job: Job) -> Iterator[_Task]:
+        name, index = named_stamp(path), self._index_of(path)
+        if (index / _PARTS).exists():
+            for number in range(parts := int((index / _PARTS).read_bytes())):
+                batches = partial(scan.look_up, index / f"words-{number}.parquet")
+                yield _Task(batches, self.store / f"{name}-{number}.parquet", path.stat().st_size / parts)
         else:
-            batches = scan.scan(path, matcher, self.store, advance)
-        found = _gather((_usable(batch, self.settings) for batch in batches), self.settings)
-        found.without(self.forgotten).save(hits_file)
-        return hits_file
+            for piece in forms.pieces(path, job.scratch):
+                yield _Task(partial(scan.scan, piece), self.store / f"{name}-{piece.number}.parquet", piece.size)
 
     def as_photos(self, hits: pl.DataFrame) -> pl.DataFrame:
         """One row a photo, with all of its queries. Any first N rows are a fair sample of the queries."""

@@ -14,7 +14,7 @@ from PIL import ImageOps
 
 from curate import images, tables
 from curate.errors import UserError
-from curate.executor import map_shards
+from curate.executor import Executor
 from curate.files import content_digest, walk_images
 from curate.images import Pixels
 
@@ -50,7 +50,7 @@ def open_collection(name: str, downloads: Path, workers: int | None, skip: Path)
         raise UserError(f"{name} does not exist. Give a folder, a Parquet file, or one of {', '.join(NAMED)}.")
     if len(stored) > MOST_IMAGES:
         raise UserError(f"{name} has {len(stored):,} images, and `cluster` takes {MOST_IMAGES:,}. Give it a sample.")
-    shards = map_shards(_examine, stored, workers=workers, activity="Reading", unit="images")
+    shards = Executor(workers=workers).map_items(_examine, stored, "Reading", "images")
     facts = [row for shard in shards for row in shard]
     table = pl.DataFrame(facts, {"key": pl.String, "reason": pl.String}, orient="row").with_columns(
         file=pl.Series(files, dtype=pl.String), label=pl.Series(labels, dtype=pl.String)

@@ -1,11 +1,13 @@
 import bz2
 import gzip
 import hashlib
+import io
 import shutil
 import sqlite3
 from collections import Counter
 from contextlib import closing
 from random import Random
+from unittest.mock import patch
 from urllib.parse import quote_plus, unquote_plus
 
 import polars as pl
@@ -15,7 +17,7 @@ from hypothesis import strategies as st
 
 from apps.demo.web import metadata_row
 from curate.errors import UserError
-from curate.yfcc import forms, rows, scan, search
+from curate.yfcc import bzip2, forms, rows, search
 from curate.yfcc.database import download_database
 from curate.yfcc.urls import commons_key, mirrors
 from tests.making import pipeline, read_csv, table_of, write_lines, write_metadata
@@ -83,7 +85,7 @@ def test_decoding_agrees_with_the_standard_library(encoded):
 def test_every_form_gives_the_same_photos(tmp_path, monkeypatch):
     monkeypatch.setattr(forms, "BLOCK_BYTES", 20_000)
     monkeypatch.setattr(search, "HITS_BETWEEN_CAPS", 30)
-    monkeypatch.setattr(scan, "ROWS_PER_INDEX_PART", 150)
+    monkeypatch.setattr(forms, "PIECE_BYTES", 70_000)
     listed = random_rows(600)
     plain = write_metadata(tmp_path / "plain", listed)
     wide = [{"line": str(n), "photoid": row["photoid"], "hash": "ab", **row} for n, row in enumerate(listed[::-1])]
@@ -123,7 +125,7 @@ def test_metadata_is_found_among_many_other_files(tmp_path):
 def test_edited_queries_are_answered_from_the_index(tmp_path, monkeypatch):
     metadata = titled(tmp_path, "smiling", "a cat")
     assert ids(searched(tmp_path / "ws", metadata, metadata={"index": True})) == [0]
-    monkeypatch.delattr(forms, "blocks")
+    monkeypatch.delattr(forms, "pieces")
     assert ids(searched(tmp_path / "ws", metadata, queries=["cat"])) == [1]
 
 
@@ -218,3 +220,43 @@ def test_a_damaged_database_is_not_kept(tmp_path, server):
     with pytest.raises(UserError, match="MD5"):
         download_database(f"{server.url}/db", "0" * 32, tmp_path)
     assert not list(tmp_path.glob("yfcc*"))
+
+
+@given(st.lists(st.binary(max_size=40)), st.integers(1, 60), st.integers(1, 60), st.sampled_from(["", "bz2", "gz"]))
+def test_pieces_hold_each_line_once(tmp_path_factory, parts, piece, block, packing):
+    content, path = b"1" + b"\n".join(parts), tmp_path_factory.mktemp("pieces") / "metadata"
+    streams = b"".join(bz2.compress(content[start : start + 30]) for start in range(0, len(content), 30))
+    path.write_bytes({"": content, "bz2": streams, "gz": gzip.compress(content)}[packing])
+    with patch.multiple(forms, PIECE_BYTES=piece * (16 if packing else 1), BLOCK_BYTES=8 + block):
+        blocks = [block for each in forms.pieces(path, path.parent) for block in each.blocks()]
+    assert b"".join(blocks) == content
+    assert all(block.endswith(b"\n") for block in list(filter(None, blocks))[:-1])
+
+
+def test_bzip2_blocks_are_found_at_every_bit_and_damage_is_noticed(tmp_path):
+    content = Random(0).randbytes(3_000_000)
+    packed = bz2.compress(content, 1)
+    blocks = list(bzip2.unpack_from(io.BytesIO(packed), 0))
+    assert len(blocks) > 25 and b"".join(block for _, block in blocks) == content
+    assert list(bzip2.unpack_from(io.BytesIO(packed), blocks[20][0] + 1)) == blocks[21:]
+    for damaged in (packed[:50_000] + b"xx" + packed[50_002:], packed[:-30]):
+        (tmp_path / "m").write_bytes(damaged)
+        with pytest.raises(UserError, match="Download it again"):
+            [list(piece.blocks()) for piece in forms.pieces(tmp_path / "m", tmp_path)]
+
+
+def test_an_interrupted_scan_repeats_one_piece(tmp_path, monkeypatch):
+    monkeypatch.setattr(forms, "PIECE_BYTES", 20_000)
+    metadata, read, blocks = write_metadata(tmp_path / "m", random_rows(300)), [], forms.Piece.blocks
+
+    def interrupted_once(piece):
+        read.append(piece.number)
+        if len(read) == 3:
+            raise KeyboardInterrupt
+        return blocks(piece)
+
+    monkeypatch.setattr(forms.Piece, "blocks", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        searched(tmp_path / "ws", metadata)
+    assert searched(tmp_path / "ws", metadata)["search"].report.read == 300
+    assert read[:5] == [0, 1, 2, 2, 3]

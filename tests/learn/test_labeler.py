@@ -63,9 +63,10 @@ def test_calibration_on_a_few_easy_faces_stays_modest():
     assert 0.7 < Calibration(evidence, torch.tensor([[0.0, 1.0]]), torch.tensor([0.5]))(evidence)[0, 1] < 0.97
 
 
-def test_things_that_are_no_faces_are_outliers_with_little_confidence(demo):
+def test_things_that_are_no_faces_are_outliers_with_little_confidence(demo, tmp_path):
     results = demo.current()
-    job, known = Job(demo.workspace, results["label"].folder), tables.read(results["split"].folder / "labelled.parquet")
+    job = Job(demo.workspace, tmp_path, tmp_path)
+    known = tables.read(results["split"].folder / "labelled.parquet")
     teacher = load_teacher(results["train"].folder / "teacher.safetensors", torch.device("cpu"))
     faces = [load_faces(job, known.filter(role=role), teacher.backbone, True) for role in ("train", "validation")]
     labeler = Labeler(teacher, *faces, demo.settings.label)
