@@ -70,7 +70,7 @@ def _export_model(pipeline: Pipeline, out: Path) -> Report:
     results, cpu = pipeline.require("finetune"), pick_device("cpu")
     model = Model.load(results["finetune"].folder / "model.safetensors", cpu)
     crops = tables.read(results["split"].folder / "labelled.parquet")["crop"].head(FACES_TO_CHECK)
-    faces = as_batch([images.load(pipeline.workspace.root / crop).pixels for crop in crops], cpu)
+    faces = as_batch([images.load_crop(pipeline.workspace.root / crop) for crop in crops], cpu)
     with filled_atomically(out) as partial:
         difference = export_onnx(model, faces, partial / "model.onnx")
         card = Path(__file__).with_name("model_card.md").read_text(encoding="utf-8")

@@ -26,8 +26,8 @@ LEARNING = {
     "evaluate": "Score both classifiers on the test faces, and write the report.",
 }
 STAGES = CURATION | LEARNING
-# These ask outside services, which may answer differently when a user calls the stage again.
-REPEATABLE = ("queries", "fetch")
+# Called by name, these run again: a service may answer differently, or a download or a crop may have been lost.
+REPEATABLE = ("queries", "fetch", "align", "split")
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import io
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from PIL import ExifTags, Image, ImageOps
 from pillow_heif import register_heif_opener
 
 from curate.errors import UserError
-from curate.files import write_bytes
+from curate.files import ends_with, write_bytes
 
 register_heif_opener()
 
@@ -35,7 +36,7 @@ class Picture:
     height: int
     is_our_crop: bool
 
-    @property
+    @cached_property
     def pixels(self) -> Pixels:
         return np.asarray(self.image)
 
@@ -90,10 +91,23 @@ def load(path: Path, at_least: int | None = None) -> Picture:
     return decode(read_bytes(path), at_least)
 
 
+def load_crop(path: Path) -> Pixels:
+    try:
+        return load(path).pixels
+    except (BadImage, UserError):
+        stage = "split" if path.parents[1].name.startswith("labelled") else "align"
+        raise UserError(f"{path} is missing or cut off. `facewinnow {stage}` cuts it again.") from None
+
+
+def is_whole_crop(path: Path) -> bool:
+    return ends_with(path, b"\xff\xd9")
+
+
 def looks_like_image(content: bytes) -> bool:
     """Whether the header is an image's. The pixels are not decoded."""
     try:
-        Image.open(io.BytesIO(content), formats=FORMATS)
+        if not content.startswith(b"\xff\xd8\xff"):  # Parsing a JPEG's header takes as long as a fast download.
+            Image.open(io.BytesIO(content), formats=FORMATS)
     except Image.DecompressionBombError:
         return True
     except Exception:

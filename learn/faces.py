@@ -148,7 +148,7 @@ def load_faces(
         if "weights" in table
         else labels.new_ones(len(crops), 1)
     )
-    live = LiveTokens(lambda crop: images.load(job.workspace.root / crop).pixels, backbone, views)
+    live = LiveTokens(lambda crop: images.load_crop(job.workspace.root / crop), backbone, views)
     if not frozen:
         return Faces(crops, labels, weights, live)
     source = CachedTokens(job.store("features", backbone.weights), live)

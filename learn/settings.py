@@ -98,15 +98,15 @@ class ClusterSettings(Section):
     backbone: BackboneSettings = BackboneSettings(name="vit_base_patch14_dinov2.lvd142m", size=98, grid=0, int8=True)
     pretrained: bool = True
     dimensions: Annotated[int, Field(ge=2, le=4096)] = 512
-    temperature: PositiveFloat = 0.25
+    temperature: PositiveFloat = 0.35
     divergence: NonNegativeFloat = 1
     neighbourhood: Literal["nearest", "zscore"] = "zscore"
     alpha: NonNegativeFloat = 0
     theta: Annotated[float, Field(ge=0.5, le=1)] = 1
     k: Annotated[int, Field(ge=1, le=200)] = 20
     encoder: Schedule = Schedule(batch_size=256)
-    scan: Schedule = Schedule(epochs=30, batch_size=256, rate=1e-3)
-    self_labelling: Schedule = Schedule(epochs=10, batch_size=512, rate=1e-3)
+    scan: Schedule = Schedule(epochs=20, batch_size=256, rate=1e-3)
+    self_labelling: Schedule = Schedule(epochs=10, batch_size=512, rate=1e-4)
 
 
 Method = Literal["supervised", "deepcluster", "simclr", "scan", "propagation", "mixmatch", "cl-pl", "vcl-pl"]

@@ -17,7 +17,7 @@ COLOURS = ("#1c64b8", "#d9822b")
 
 
 def strip(crops: Sequence[Path]) -> str:
-    faces = [np.asarray(images.load(crop).image.resize((THUMBNAIL, THUMBNAIL))) for crop in crops]
+    faces = [np.asarray(Image.fromarray(images.load_crop(crop)).resize((THUMBNAIL, THUMBNAIL))) for crop in crops]
     return _data_url("image/jpeg", images.encode(np.hstack(faces))) if faces else ""
 
 

@@ -18,7 +18,8 @@ duckdb.executemany("insert into terms values (?, ?, ?)", terms)
 duckdb.sql(
     r"""
     with decoded as (
-        select column00 as id, lower(url_decode(replace(concat_ws(' ', column06, column07, column08), '+', ' '))) as text
+        select column00 as id,
+            lower(url_decode(replace(concat_ws(' ', column06, column07, column08), '+', ' '))) as text
         from read_csv($metadata, delim = '\t', header = false, quote = '', escape = '', all_varchar = true)
         where column22 = '0'
     ), words as (

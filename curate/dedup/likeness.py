@@ -3,10 +3,8 @@
 from pathlib import Path
 
 import cv2
-import imagehash
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from curate import images
 from curate.faces import frame
@@ -21,6 +19,7 @@ THUMBNAIL = 96
 FACE_SIDE = 64
 # Copies score above these, and different pictures below; docs/benchmarks.md has the measurements.
 SAME_PHOTO, SAME_FACE = 0.7, 0.91
+_COSINES = np.cos(np.outer(np.arange(8), np.arange(32) + 0.5) * np.pi / 32)
 
 
 def grey(pixels: Pixels) -> Pixels:
@@ -29,6 +28,8 @@ def grey(pixels: Pixels) -> Pixels:
 
 def without_border(shades: Pixels) -> Pixels:
     """Cut off plain rows and columns at the edges, unless little would remain."""
+    if min(cv2.meanStdDev(edge)[1].item() for edge in (shades[0], shades[-1], shades[:, 0], shades[:, -1])) > 4:
+        return shades
     rows, columns = (np.flatnonzero(shades.std(axis=axis, dtype=np.float32) > 4) for axis in (1, 0))
     if len(rows) * 4 < shades.shape[0] or len(columns) * 4 < shades.shape[1]:
         return shades
@@ -41,8 +42,9 @@ def photo_content(picture: Picture) -> Pixels:
 
 def photo_hash(content: Pixels) -> bytes:
     """The pHash of a photo, and that of its mirror image."""
-    small = frame.resize(content, 32, 32)
-    return np.packbits([imagehash.phash(Image.fromarray(view)).hash for view in (small, small[:, ::-1])]).tobytes()
+    frequencies = _COSINES @ frame.resize(content, 32, 32) @ _COSINES.T
+    both = np.stack([frequencies, frequencies * (-1) ** np.arange(8)]).reshape(2, 64)
+    return np.packbits(both > np.sort(both)[:, 31:32]).tobytes()
 
 
 def face_hash(crop: Pixels) -> bytes:
@@ -91,7 +93,7 @@ def same_photo(first: Row, second: Row, mirrored: bool) -> bool:
 
 
 def same_face(first: Row, second: Row, mirrored: bool) -> bool:
-    a, b = (images.load(Path(face["path"])).pixels for face in (first, second))
+    a, b = (images.load_crop(Path(face["path"])) for face in (first, second))
     a_seen, b_seen = _seen(first["outline"]), _seen(second["outline"])
     if mirrored:
         b, b_seen = b[:, ::-1], b_seen[:, ::-1]

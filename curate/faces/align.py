@@ -50,10 +50,11 @@ def align(job: Job, photos: Path, settings: AlignSettings, restored: Verdicts) -
         load_detector(settings.detector)  # Missing weights are reported once, not by each worker.
     store = job.store("faces", settings.model_dump(), essential=True)
     ledger = Ledger(store, FACE)
-    new = len(work) - ledger.read()["key"].n_unique()
+    known = with_whole_crops(ledger, workspace)
+    new = len(work) - known["key"].n_unique()
     require_space(store, new * USUAL_BYTES_PER_PHOTO, "Aligning faces", "set a lower `limit`")
     function = partial(align_photos, workspace, store, settings)
-    faces = ledger.complete(work, function, job.executor, "Aligning", "photos")
+    faces = ledger.complete(work, function, job.executor, "Aligning", "photos", known)
     faces = table.join(faces.drop("content"), on="key", maintain_order="left_right").drop("key")
     faces = drop_copies(job, faces, pl.col("given").is_not_null()).drop("given")
     if restored:
@@ -82,7 +83,8 @@ def _restore(job: Job, faces: pl.DataFrame, ids: pl.Series, settings: AlignSetti
     work = uncut.select("content", "photo_hash", key="face_id", path=path, given="[" + given + "]")
     store = job.store("faces", settings.model_dump(), "restored", essential=True)
     function = partial(align_photos, job.workspace, store, settings)
-    cut = Ledger(store, FACE).complete(work, function, job.executor, "Restoring", "faces")
+    ledger = Ledger(store, FACE)
+    cut = ledger.complete(work, function, job.executor, "Restoring", "faces", with_whole_crops(ledger, job.workspace))
     faces = faces.update(cut.select("face_id", "sharpness", *CROP), on="face_id")
     returns = is_wanted & pl.col("crop").is_not_null()
     is_first = pl.col("face_id").is_first_distinct() & ~tables.IS_KEPT.any().over("face_id")
@@ -108,6 +110,13 @@ def align_photos(workspace: Workspace, store: Path, settings: AlignSettings, pho
                 {**known, "face_id": face_id, **face.facts(picture), **keep_crop(face, picture, path, workspace)}
             )
     return rows
+
+
+def with_whole_crops(ledger: Ledger, workspace: Workspace) -> pl.DataFrame:
+    """The ledger without the keys that have lost a crop, so that those are done again."""
+    known = ledger.read()
+    is_lost = [crop is not None and not images.is_whole_crop(workspace.root / crop) for crop in known["crop"]]
+    return known.join(known.filter(pl.Series(is_lost, dtype=pl.Boolean)), on="key", how="anti", maintain_order="left")
 
 
 def keep_crop(face: Face, picture: Picture, path: Path, workspace: Workspace) -> Row:

@@ -30,8 +30,9 @@ CROP = Frame(SIDE, SIDE, (CELEBA.landmarks - [0, 20] + 0.5) * SIDE / CELEBA.widt
 def similarity(source: Points, target: Points) -> Transform:
     """The rotation, scale and shift that bring `source` nearest to `target`, by least squares."""
     start, end = source @ [1, 1j], target @ [1, 1j]
-    turn = np.vdot(start - start.mean(), end - end.mean()) / np.square(abs(start - start.mean())).sum()
-    shift = end.mean() - turn * start.mean()
+    centred = start - (centre := start.sum() / len(start))
+    turn = np.vdot(centred, end) / np.vdot(centred, centred)
+    shift = end.sum() / len(end) - turn * centre
     return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
 
 

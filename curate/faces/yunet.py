@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-import cv2
 import numpy as np
 
 from curate.errors import UserError
 from curate.faces import frame
 from curate.faces.detection import Detection
 from curate.faces.frame import Points
+from curate.faces.yunet_network import Network
 from curate.images import Pixels
 from curate.model_files import ModelFile
 
@@ -32,14 +32,9 @@ _MIRRORED_ORDER = [1, 0, 2, 4, 3]
 class YuNet:
     def __init__(self) -> None:
         try:
-            weights = np.fromfile(WEIGHTS.locate(), dtype=np.uint8)
+            self._network = Network(WEIGHTS.locate())
         except UserError as error:
             raise UserError(f'{error} Or set align.detector = "cascade", which is weaker but built in.') from error
-        # A change of input size makes OpenCV plan the network anew, so the second look has its own.
-        self._searcher, self._looker = (
-            cv2.FaceDetectorYN.create("onnx", weights, weights[:0], (LOOK_SIDE, LOOK_SIDE), score, 0.3)
-            for score in (LOWEST_SCORE, 0.2)
-        )
 
     def detect(self, pixels: Pixels, min_face: int) -> list[Detection]:
         found = _distinct([face for level in _pyramid(pixels, min_face) for face in self._search(level, pixels)])
@@ -47,8 +42,7 @@ class YuNet:
 
     def _search(self, level: Pixels, original: Pixels) -> Iterator[Detection]:
         step = np.divide(original.shape[1::-1], level.shape[1::-1])
-        self._searcher.setInputSize(level.shape[1::-1])
-        for row in _run(self._searcher, level):
+        for row in self._network(level, LOWEST_SCORE):
             x, y, width, height = (row[:4] * np.tile(step, 2)).tolist()
             landmarks = (row[4:14].reshape(5, 2) + 0.5) * step - 0.5
             yield Detection((x, y, width, height), landmarks, float(row[14]))
@@ -63,21 +57,13 @@ class YuNet:
         return Detection(face.box, np.mean([face.landmarks, *seen], axis=0), score)
 
     def _look(self, view: Pixels, mirror: bool) -> tuple[float, Points] | None:
-        for row in _run(self._looker, view[:, ::-1] if mirror else view):
+        for row in self._network(view[:, ::-1] if mirror else view, LOWEST_SCORE / 2):
             landmarks = row[4:14].reshape(5, 2)
             if mirror:
                 landmarks = landmarks[_MIRRORED_ORDER] * [-1, 1] + [LOOK_SIDE - 1, 0]
             if np.linalg.norm((landmarks - _LOOK_LANDMARKS).mean(0)) < LOOK_SIDE / 6:  # Not a neighbour's.
                 return float(row[14]), landmarks
         return None
-
-
-def _run(network: cv2.FaceDetectorYN, pixels: Pixels) -> Points:
-    """Rows of box, landmarks and score, best first."""
-    rows = network.detect(cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1]
-    table = np.asarray([] if rows is None else rows, dtype=np.float64).reshape(-1, 15)
-    has_extent = table[:, 4:14:2].std(1) + table[:, 5:14:2].std(1) > 0.5
-    return table.compress(np.isfinite(table).all(1) & has_extent, axis=0)
 
 
 def _pyramid(pixels: Pixels, min_face: int) -> Iterator[Pixels]:

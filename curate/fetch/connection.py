@@ -3,18 +3,23 @@
 import ipaddress
 import os
 import socket
+import ssl
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import requests
 from requests.adapters import HTTPAdapter
-from urllib3 import HTTPConnectionPool, HTTPSConnectionPool, PoolManager, Retry
+from urllib3 import HTTPConnectionPool, HTTPSConnectionPool, PoolManager, ProxyManager, Retry, make_headers
 from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.util.connection import create_connection
+from urllib3.util.ssl_ import create_urllib3_context
 
 USER_AGENT = f"facewinnow/{version('facewinnow')} (builds face-attribute datasets)"
 PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
@@ -48,6 +53,7 @@ class Exchange:
     """The request that a thread is making."""
 
     public_only: bool
+    deadline: float
     connection: socket.socket | None = None
     expired: bool = False
 
@@ -62,16 +68,29 @@ class Exchange:
 _thread = threading.local()
 
 
-@contextmanager
-def exchange(seconds: float, public_only: bool) -> Iterator[Exchange]:
-    _thread.exchange = current = Exchange(public_only)
-    timer = threading.Timer(seconds, current.expire)
-    timer.daemon = True
-    timer.start()
-    try:
-        yield current
-    finally:
-        timer.cancel()
+class Watch:
+    """Ends each exchange at its deadline, and all of them once `stop` is set."""
+
+    def __init__(self) -> None:
+        self.stop = threading.Event()
+        self._exchanges: dict[int, Exchange] = {}
+        threading.Thread(target=self._patrol, daemon=True).start()
+
+    @contextmanager
+    def exchange(self, seconds: float, public_only: bool) -> Iterator[Exchange]:
+        _thread.exchange = self._exchanges[threading.get_ident()] = Exchange(public_only, time.monotonic() + seconds)
+        try:
+            yield _thread.exchange
+        finally:
+            del self._exchanges[threading.get_ident()]
+
+    def _patrol(self) -> None:
+        is_over = False
+        while not is_over:
+            is_over = self.stop.wait(0.05)
+            for exchange in list(self._exchanges.values()):
+                if is_over or time.monotonic() > exchange.deadline:
+                    exchange.expire()
 
 
 class _Watched(HTTPConnection):
@@ -114,21 +133,29 @@ class _TlsPool(HTTPSConnectionPool):
     ConnectionCls = _WatchedTls
 
 
-class WatchedAdapter(HTTPAdapter):
-    """Pooled connections for use inside `exchange`. Unlike a session, it sends no cookies or .netrc logins."""
-
-    def init_poolmanager(self, *args: Any, **kwargs: Any) -> None:
-        super().init_poolmanager(*args, **kwargs)
-        _watch(self.poolmanager)
-
-    def proxy_manager_for(self, proxy: str, **kwargs: Any) -> PoolManager:
-        return _watch(super().proxy_manager_for(proxy, **kwargs))
-
-
-def _watch(manager: PoolManager) -> PoolManager:
+def watched_pools(proxy: str | None, per_host: int) -> PoolManager:
+    """For use inside an exchange. Unlike a session of requests, they send no cookies or .netrc logins."""
+    options: dict[str, Any] = {"num_pools": 256, "maxsize": per_host, "ssl_context": _tls(_trusted_certificates())}
+    if proxy:
+        proxy = proxy if "://" in proxy else f"http://{proxy}"
+        login = ":".join(requests.utils.get_auth_from_url(proxy)).strip(":")
+        options["proxy_headers"] = make_headers(proxy_basic_auth=login or None)
+    manager = ProxyManager(proxy, **options) if proxy else PoolManager(**options)
     manager.pool_classes_by_scheme = {"http": _Pool, "https": _TlsPool}
     return manager
 
 
-def trusted_certificates() -> str | bool:
-    return os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or True
+def _trusted_certificates() -> str:
+    return (
+        os.environ.get("REQUESTS_CA_BUNDLE")
+        or os.environ.get("CURL_CA_BUNDLE")
+        or requests.utils.DEFAULT_CA_BUNDLE_PATH
+    )
+
+
+@cache
+def _tls(certificates: str) -> ssl.SSLContext:
+    """Loading the certificates takes as long as fifty downloads, so all connections share them."""
+    context = create_urllib3_context()
+    context.load_verify_locations(*((None, certificates) if Path(certificates).is_dir() else (certificates,)))
+    return context

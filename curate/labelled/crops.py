@@ -11,7 +11,7 @@ import polars as pl
 
 from curate import images
 from curate.errors import UserError
-from curate.faces.align import CROP, keep_crop
+from curate.faces.align import CROP, keep_crop, with_whole_crops
 from curate.faces.extract import find_faces, usable
 from curate.faces.frame import CELEBA
 from curate.files import content_digest, digest, fanned_out, is_image_name, stamp, walk_images
@@ -68,9 +68,8 @@ def crop_images(job: Job, paths: Sequence[Path], settings: AlignSettings) -> pl.
     # Crops are named by their pixels, so those that other settings leave alike keep their cached features.
     store = job.store("labelled", essential=True)
     function = partial(_crop_all, job.workspace, store, settings)
-    crops = Ledger(store / digest(settings.model_dump()), _CROP).complete(
-        work, function, job.executor, "Cropping", "faces"
-    )
+    ledger = Ledger(store / digest(settings.model_dump()), _CROP)
+    crops = ledger.complete(work, function, job.executor, "Cropping", "faces", with_whole_crops(ledger, job.workspace))
     return work.join(crops, on="key", maintain_order="left").select(list(_CROP))
 
 

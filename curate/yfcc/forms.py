@@ -29,7 +29,7 @@ USED = (
     *("photoid", "uid", "unickname", "title", "description"),
     *("usertags", "pageurl", "downloadurl", "licenseurl", "marker"),
 )
-PIECE_BYTES, BLOCK_BYTES = 128_000_000, 2_000_000
+PIECE_BYTES, BLOCK_BYTES = 128_000_000, 8_000_000
 MAX_LINE_BYTES = 1_000_000
 _BZIP2_RATIO = 4
 _SQLITE, _GZIP, _XZ = b"SQLite format 3\0", b"\x1f\x8b", b"\xfd7zXZ"
@@ -177,7 +177,7 @@ def _database_lines(path: Path, first: int, last: int) -> Iterator[bytes]:
     with closing(_connect(path)) as database:
         while first <= last:
             query = f"select max(id), group_concat(line, '') from ({rows})"
-            reached, block = database.execute(query, [first, last, 1 + BLOCK_BYTES // 200]).fetchone()
+            reached, block = database.execute(query, [first, last, 1 + BLOCK_BYTES // 400]).fetchone()
             if reached is None:
                 break
             yield block

@@ -19,7 +19,7 @@ class Matcher:
     """
 
     def __init__(self, queries: Sequence[str]) -> None:
-        split = pl.select(words_of(pl.lit(pl.Series(queries))).list.filter(pl.element() != "")).to_series().to_list()
+        split = words_of(pl.Series(queries)).list.filter(pl.element() != "").to_list()
         terms = []
         anchors: set[str] = set()
         for query, words in zip(queries, split, strict=True):

@@ -81,24 +81,24 @@ def decode(encoded: pl.Series) -> pl.Series:
     return pl.Series(encoded.name, text.split("\0"))
 
 
-def words_of(text: pl.Expr) -> pl.Expr:
-    """Some of them are empty. Splitting costs far less than matching each word."""
-    lower = text.str.normalize("NFC").str.to_lowercase()
+def words_of(texts: pl.Series) -> pl.Series:
+    """Some of them are empty. Splitting costs far less than matching each word, and ASCII needs no normalising."""
+    unusual = (texts.str.len_bytes() > texts.str.len_chars()).arg_true()
+    lower = texts.clone().scatter(unusual, texts[unusual].str.normalize("NFC")).str.to_lowercase()
     return lower.str.replace_all(r"[^\p{L}\p{N}\p{M} ]+", " ").str.split(" ")
 
 
-def postings(rows: pl.DataFrame) -> pl.DataFrame:
+def postings(rows: pl.DataFrame, only: list[str] | None = None) -> pl.DataFrame:
     """Each word of each row: `row`, `word`, its `place`, and whether it stands in the title or tags."""
     # A filler between tags and between fields keeps their words from counting as neighbours.
     labels = decode(rows["title"] + "+0+" + rows["usertags"].str.replace_all(",", "+0+", literal=True))
     description = decode(rows["description"]).str.replace_all(r"<[^<>]*>|&#?\w+;", " ")
-    fields = [
-        pl.DataFrame({"word": text})
-        .select(words_of(pl.col("word")))
-        .with_row_index("row")
-        .explode("word", empty_as_null=False)
-        .filter(pl.col("word") != "")
-        .with_columns(place=pl.int_range(pl.len(), dtype=pl.Int32), prominent=prominent)
-        for text, prominent in ((labels, True), (description, False))
-    ]
+    fields = []
+    for text, prominent in ((labels, True), (description, False)):
+        words = (each_row := words_of(text)).explode(empty_as_null=False)
+        is_word = words.str.len_bytes() > 0
+        chosen = (words.is_in(only) if only else is_word).arg_true()
+        ends = each_row.list.len().cum_sum()
+        found = {"row": ends.search_sorted(chosen, "right"), "word": words[chosen], "place": is_word.cum_sum()[chosen]}
+        fields.append(pl.DataFrame(found).with_columns(prominent=prominent))
     return pl.concat(fields).filter(pl.col("word") != "0")

@@ -32,7 +32,7 @@ def _with_photos(scores: pl.DataFrame, photos: pl.DataFrame) -> pl.DataFrame:
 
 def scan(piece: Piece, matcher: Matcher) -> Iterator[Batch]:
     for photos, counts in _parsed(piece, lambda lines: lines.whole(matcher.may_answer(lines.texts()).to_numpy())):
-        yield Batch(_with_photos(matcher.score(rows.postings(photos)), photos), **counts)
+        yield Batch(_with_photos(matcher.score(rows.postings(photos, matcher.words)), photos), **counts)
 
 
 def _parsed(piece: Piece, choose: Callable[[rows.Lines], pl.Series]) -> Iterator[tuple[pl.DataFrame, Counter[str]]]:

@@ -29,7 +29,7 @@ def draw_curves(curves: pl.DataFrame, chosen: float, path: Path) -> None:
         axes.axvline(chosen, color="grey", linestyle=":", label="chosen")
         axes.set_xlabel("alpha")
         axes.spines[["top", "right"]].set_visible(False)
-    shares.legend(frameon=False)
+    figure.legend(*shares.get_legend_handles_labels(), loc="outside upper right", ncols=3, frameon=False)
     figure.savefig(path, dpi=130)
 
 

@@ -69,9 +69,11 @@ def find_clusters(
     def consistency(rows: Tensor) -> Tensor:
         return scan_loss(*scan(vectors.views(torch.cat([rows, partners(rows)]))).chunk(2, dim=1)).mean()
 
+    torch.manual_seed(seed)
+    scan.start_from(vectors, gaussians.mean)
     fit("SCAN", scan, settings.scan, consistency)
     head = scan.best_head(vectors, partners)
-    scanned = scan.logits_of(vectors)[head]
+    scanned = scan.logits_of(vectors, head)
 
     def self_labelling(rows: Tensor) -> Tensor:
         with torch.no_grad():
@@ -79,7 +81,7 @@ def find_clusters(
         return self_labelling_loss(plain, scan.train()(vectors.other_views(rows))[head])
 
     fit("Self-labelling", scan, settings.self_labelling, self_labelling)
-    return Clustering(gaussians, alpha, pairs, scanned.softmax(-1), scan.logits_of(vectors)[head].softmax(-1))
+    return Clustering(gaussians, alpha, pairs, scanned.softmax(-1), scan.logits_of(vectors, head).softmax(-1))
 
 
 def _neighbours(gaussians: Gaussian, settings: ClusterSettings) -> tuple[Alpha, Pairs]:

@@ -1,16 +1,17 @@
 """SCAN (Van Gansbeke et al., 2020): neighbours should share a cluster, and then the surest images teach the rest."""
 
 import torch
+from sklearn.cluster import MiniBatchKMeans
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from learn.backbone import Backbone, Learner
 from learn.boxes import Pairs
 from learn.clustering.vectors import Vectors
-from learn.heads import HeadwiseLinear
 
-# A head can settle on a poor split, so several try.
-HEADS = 10
+# Most heads settle on a poor split, so many try, and the one with the least loss is kept.
+HEADS, HEADS_FROM_KMEANS = 50, 25
+MOST_SAMPLED, JUDGING_BATCHES, JUDGING_BATCH = 10_000, 20, 4096
 ENTROPY_WEIGHT = 5
 SURE = 0.99
 
@@ -48,19 +49,41 @@ class Scan(Learner):
     def __init__(self, backbone: Backbone, clusters: int) -> None:
         super().__init__(backbone)
         self.standardise = nn.Sequential(nn.BatchNorm1d(backbone.channels, affine=False), nn.Dropout(0.1))
-        self.heads = HeadwiseLinear(HEADS, backbone.channels, clusters)
+        self.heads = nn.Linear(backbone.channels, HEADS * clusters)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        logits: Tensor = self.heads(self.standardise(vectors).expand(HEADS, -1, -1))
-        return logits
+        """[batch, channels] -> [heads, batch, clusters]"""
+        logits: Tensor = self.heads(self.standardise(vectors))
+        return logits.view(len(vectors), HEADS, -1).transpose(0, 1)
 
     @torch.no_grad()
-    def logits_of(self, vectors: Vectors) -> Tensor:
-        """[heads, images, clusters]"""
+    def start_from(self, vectors: Vectors, means: Tensor) -> None:
+        """Each of some heads begins with the clusters that one try of k-means finds among AC-VAE's means."""
+        rows, weights = torch.randperm(len(vectors))[:MOST_SAMPLED], self.heads.weight.unflatten(0, (HEADS, -1))
         self.eval()
-        return torch.cat([self(vectors.plain(rows)).cpu() for rows in vectors.batches()], dim=1)
+        plain = torch.cat([vectors.plain(part) for part in rows.split(vectors.images.source.batch_size)])
+        standard, unit = F.batch_norm(plain, None, None, training=True), F.normalize(means[rows].cpu(), dim=-1)
+        points = (unit @ torch.pca_lowrank(unit, min(32, *unit.shape))[2]).numpy()
+        for own in weights[:HEADS_FROM_KMEANS]:
+            found = MiniBatchKMeans(len(own), random_state=int(torch.randint(2**31, ()))).fit_predict(points)
+            members = F.one_hot(torch.from_numpy(found).long(), len(own)).T.to(standard)
+            centres = members @ standard / members.sum(1, keepdim=True).clamp(min=1)
+            own.copy_(4 * centres / centres.square().sum(1).mean().clamp(min=1e-6))
 
+    @torch.no_grad()
+    def logits_of(self, vectors: Vectors, head: int) -> Tensor:
+        self.eval()
+        return torch.cat([self(vectors.plain(rows))[head].to("cpu", copy=True) for rows in vectors.batches()])
+
+    @torch.no_grad()
     def best_head(self, vectors: Vectors, partners: Partners) -> int:
+        self.eval()
         torch.manual_seed(0)
-        logits = self.logits_of(vectors)
-        return int(scan_loss(logits, logits[:, partners(torch.arange(len(vectors)))]).argmin())
+
+        def logits(rows: Tensor) -> Tensor:
+            return torch.cat(
+                [self(vectors.plain(part)) for part in rows.split(vectors.images.source.batch_size)], dim=1
+            )
+
+        batches = torch.randint(len(vectors), (JUDGING_BATCHES, min(JUDGING_BATCH, len(vectors))))
+        return int(torch.stack([scan_loss(logits(rows), logits(partners(rows))) for rows in batches]).sum(0).argmin())

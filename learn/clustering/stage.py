@@ -34,7 +34,7 @@ def cluster_images(
 
 def cluster_faces(job: Job, faces: Path, classes: int, settings: ClusterSettings, seed: int, device: str) -> Report:
     def read(crop: str) -> Pixels:
-        return images.load(job.workspace.root / crop).pixels
+        return images.load_crop(job.workspace.root / crop)
 
     table = tables.read_kept(faces).select("face_id", "reason", file="crop", key="crop", label=pl.lit(None, pl.String))
     features = partial(job.store, "features")
