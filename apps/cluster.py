@@ -12,7 +12,7 @@ from apps.pipeline import Pipeline
 from apps.settings import load_settings
 from apps.stages import Call, Output, Uncounted
 from curate.errors import UserError
-from curate.files import SETTINGS_FILE, locked, require_empty
+from curate.files import SETTINGS_FILE, explained_if_full, locked, require_empty
 from curate.stage import Report
 
 USUAL_CLASSES, USUAL_GROUPS = 10, 40
@@ -41,7 +41,7 @@ def cluster(
     collection = open_collection(str(path), user_cache_path("facewinnow") / "datasets", settings.workers, skip=out)
     classes = classes or NAMED.get(str(path), USUAL_CLASSES)
     (work := out / WORK).mkdir(parents=True, exist_ok=True)
-    with locked(work, "cluster"):
+    with locked(work, "cluster"), explained_if_full(out):
         report = cluster_images(collection, out, work, classes, settings.cluster, settings.seed, settings.device)
     summary.show_report(report, time.monotonic() - started)
     return out, report

@@ -9,7 +9,7 @@ import polars as pl
 
 from curate import tables
 from curate.errors import UserError
-from curate.files import fanned_out
+from curate.files import fanned_out, remove_leftovers
 from curate.forgetting import Forgotten
 from curate.stage import Report, Result
 from curate.verdicts.log import VerdictLog
@@ -42,6 +42,7 @@ def forget(workspace: Workspace, names: Sequence[str]) -> Report:
             report.unlink()
         for photo_id in photo_ids:
             workspace.download_of(photo_id).unlink(missing_ok=True)
+        remove_leftovers(workspace.root)
         _scrub_stores(workspace, forgotten, face_ids.to_list())
         for folder in workspace.stages.glob("*/*/"):
             result = Result.load(folder)
@@ -58,7 +59,7 @@ def _all_rows(workspace: Workspace) -> pl.DataFrame:
     schema = dict.fromkeys([*_NAMES, *_LINKS], pl.String)
     # An interrupted stage has left no table, but its crops are in the store.
     places = ("stages/search/*", "stages/dedup/*", "stages/align/*", "store/photo-facts-*", "store/faces-*")
-    files = [file for place in places for file in workspace.root.glob(f"{place}/*.parquet")]
+    files = [file for place in places for file in workspace.root.glob(f"{place}/*.parquet") if tables.is_whole(file)]
     parts = [tables.conform(tables.read(file), schema) for file in files]
     return pl.concat([pl.DataFrame(schema=schema), *parts]).unique()
 
@@ -83,7 +84,7 @@ def _with_copies(known: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
 
 def _scrub_stores(workspace: Workspace, forgotten: Forgotten, face_ids: Sequence[str]) -> None:
     for file in workspace.store.glob("*/*.parquet"):
-        if file.parent.name.startswith("hits-"):
+        if file.parent.name.startswith("hits-") and tables.is_whole(file):
             Found.load(file).without(forgotten).save(file)
         else:
             _scrub(file, forgotten, keep_rows=False)
@@ -96,6 +97,9 @@ def _scrub_stores(workspace: Workspace, forgotten: Forgotten, face_ids: Sequence
 
 def _scrub(file: Path, forgotten: Forgotten, keep_rows: bool) -> bool:
     """Whether the table held anything forgotten. With `keep_rows`, it still accounts for each photo."""
+    if not tables.is_whole(file):  # Its stage will run again.
+        file.unlink()
+        return False
     table = tables.read(file)
     if not (gone := forgotten.among(table)).any():
         return False

@@ -13,7 +13,7 @@ from apps.stages import CURATION, PLACES, REPEATABLE, STAGES, Account, Call, Out
 from apps.torchrun import run_stage
 from curate.errors import UserError, did_you_mean
 from curate.executor import Executor
-from curate.files import digest
+from curate.files import digest, explained_if_full
 from curate.progress import console
 from curate.queries.query_file import QueryFile
 from curate.stage import Job, Result
@@ -163,7 +163,7 @@ class Pipeline:
         executor = Executor(self.settings.executor, self.settings.workers)
         job = Job(self.workspace, folder, folder / "unfinished", executor)
         arguments = {key: given(value) for key, value in call.arguments.items()}
-        report = run_stage(call.function, job, arguments)
-        result = Result.record(job, report, time.monotonic() - started)
+        with explained_if_full(self.workspace.root):
+            result = Result.record(job, run_stage(call.function, job, arguments), time.monotonic() - started)
         summary.show_report(result.report, result.seconds)
         return result

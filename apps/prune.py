@@ -4,6 +4,7 @@ import shutil
 
 from apps.pipeline import Pipeline
 from curate.errors import UserError
+from curate.files import remove_leftovers
 from curate.stage import Result
 
 
@@ -25,4 +26,5 @@ def prune(pipeline: Pipeline) -> int:
         freed = sum(path.stat().st_size for folder in unused for path in folder.rglob("*") if path.is_file())
         for folder in unused:
             shutil.rmtree(folder)
+        remove_leftovers(workspace.root)
     return freed

@@ -27,6 +27,7 @@ from learn.settings import (
     CompareSettings,
     FinetuneSettings,
     LabelSettings,
+    Seed,
     StoppingSchedule,
     TargetSettings,
     TrainSettings,
@@ -40,7 +41,7 @@ class Settings(Section):
     attributes: tuple[str, ...] = ()
     limit: NonNegativeInt = 0
     preset: Preset = "default"
-    seed: NonNegativeInt = 0
+    seed: Seed = 0
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     executor: Literal["local", "ray"] = "local"
     workers: PositiveInt | None = None

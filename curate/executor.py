@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Literal, Protocol, TypeVar
@@ -75,11 +76,12 @@ class Executor:
 def _map_locally(function: Callable[[Shard], Outcome], shards: Iterator[Shard], workers: int) -> Iterator[Outcome]:
     from loky import get_reusable_executor
 
-    pool = get_reusable_executor(workers, timeout=60, env=ONE_THREAD, initializer=_serve, initargs=[os.getpid()])
+    pool = get_reusable_executor(workers, timeout=60, env=ONE_THREAD, initializer=_end_with, initargs=[os.getpid()])
     running = []
     try:
         for shard in shards:
-            running.append(pool.submit(function, shard))
+            with _deaf_to_ctrl_c():
+                running.append(pool.submit(function, shard))
             if len(running) > 2 * workers:
                 yield running.pop(0).result()
         while running:
@@ -91,10 +93,17 @@ def _map_locally(function: Callable[[Shard], Outcome], shards: Iterator[Shard], 
         raise
 
 
-def _serve(parent: int) -> None:
-    """A worker leaves Ctrl-C to its parent, and does not outlive it."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """A worker that starts in here stays so, and leaves Ctrl-C to its parent."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
+
+def _end_with(parent: int) -> None:
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ IMAGE_SUFFIXES = (
     *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif"),
     *(".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"),
 )
+_NO_ROOM = re.compile("No space left|quota exceeded|File too large|disk is full|disk I/O error")
 
 
 def content_digest(content: bytes) -> str:
@@ -152,3 +154,23 @@ def require_space(folder: Path, needed: int, purpose: str, way_out: str) -> None
             f"{purpose} needs about {readable_size(needed)} in {folder}, "
             f"which has {readable_size(free)} free. Make room, or {way_out}."
         )
+
+
+@contextmanager
+def explained_if_full(folder: Path) -> Iterator[None]:
+    """Each library that writes has its own kind of error for a full disk."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, UserError) or not _NO_ROOM.search(str(error)):
+            raise
+        raise UserError(
+            f"Writing into {folder} failed, most likely for lack of room ({error}). "
+            "Finished work is kept: make room, and run again."
+        ) from error
+
+
+def remove_leftovers(folder: Path) -> None:
+    """What writes were under way when a process was killed."""
+    for path in folder.rglob(".*.partial"):
+        path.unlink(missing_ok=True)

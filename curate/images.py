@@ -95,8 +95,12 @@ def load_crop(path: Path) -> Pixels:
     try:
         return load(path).pixels
     except (BadImage, UserError):
-        stage = "split" if path.parents[1].name.startswith("labelled") else "align"
-        raise UserError(f"{path} is missing or cut off. `facewinnow {stage}` cuts it again.") from None
+        raise lost_crop(path) from None
+
+
+def lost_crop(path: Path) -> UserError:
+    stage = "split" if path.parents[1].name.startswith("labelled") else "align"
+    return UserError(f"{path} is missing or cut off. `facewinnow {stage}` cuts it again.")
 
 
 def is_whole_crop(path: Path) -> bool:

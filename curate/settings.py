@@ -11,7 +11,7 @@ Licence = Literal["by", "by-sa", "by-nd", "by-nc", "by-nc-sa", "by-nc-nd"]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class QuerySettings(Section):
@@ -43,7 +43,7 @@ class FetchSettings(Section):
     per_host: PositiveInt = 16
     attempts: PositiveInt = 3
     backoff_seconds: NonNegativeFloat = 1
-    deadline_seconds: PositiveFloat = 60
+    deadline_seconds: Annotated[float, Field(gt=0, le=86_400)] = 60
     max_megabytes: PositiveFloat = 50
     outage_after: PositiveInt = 50
 

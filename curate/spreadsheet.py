@@ -13,7 +13,7 @@ from charset_normalizer import from_bytes
 from curate.errors import UserError
 from curate.files import readable_size, written_atomically
 
-MAX_BYTES = 2_000_000_000
+MAX_BYTES, MAX_LINE_BYTES, MAX_COLUMNS = 2_000_000_000, 1_000_000, 2_000
 # A spreadsheet would run such a cell as a formula. A leading apostrophe keeps it text.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
@@ -31,9 +31,12 @@ def folded(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def read_text(path: Path, what: str) -> str:
-    if (size := path.stat().st_size) > MAX_BYTES:
-        raise UserError(f"{path} has {readable_size(size)}, and {what} may have {readable_size(MAX_BYTES)}. Split it.")
+def read_text(path: Path, what: str, most_bytes: int = MAX_BYTES) -> str:
+    if (size := path.stat().st_size) > most_bytes:
+        raise UserError(f"{path} has {readable_size(size)}, and {what} may have {readable_size(most_bytes)}. Split it.")
+    with path.open("rb") as file:
+        if max(map(len, file.read(2 * MAX_LINE_BYTES).splitlines()), default=0) > MAX_LINE_BYTES:
+            raise UserError(f"{path} has a line of over {MAX_LINE_BYTES:,} bytes, so it cannot be {what}.")
     text = str(from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best())
     if "\0" in text or (size and text == "None"):
         raise UserError(f"{path} is not a text file, so it cannot be {what}. Save it as CSV in UTF-8.")
@@ -57,15 +60,21 @@ def split_lines(text: str, path: Path, spaces: bool = False) -> list[Line]:
     # With spaces as the delimiter, those at a line's ends would make empty cells.
     source = (line.strip(" \r\n") + "\n" for line in io.StringIO(text, newline=None))
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
+    lines = []
     try:
-        lines = [Line(reader.line_num, [_unguarded(cell.strip()) for cell in row]) for row in reader]
+        for row in reader:
+            while row and not row[-1] and len(row) > MAX_COLUMNS:  # A spreadsheet may save all of its empty columns.
+                row.pop()
+            if len(row) > MAX_COLUMNS:
+                raise UserError(f"{path}, line {reader.line_num} has {len(row):,} cells. The limit is {MAX_COLUMNS:,}.")
+            lines.append(Line(reader.line_num, [_unguarded(cell.strip()) for cell in row]))
     except csv.Error as error:
         raise UserError(f"{path}, line {reader.line_num}: {error}. Is a quotation mark left open?") from None
     return [line for line in lines if any(line.cells)]
 
 
-def read_lines(path: Path, what: str, spaces: bool = False) -> list[Line]:
-    return split_lines(read_text(path, what), path, spaces)
+def read_lines(path: Path, what: str, spaces: bool = False, most_bytes: int = MAX_BYTES) -> list[Line]:
+    return split_lines(read_text(path, what, most_bytes), path, spaces)
 
 
 def find_column(header: Line, names: Iterable[str]) -> int | None:

@@ -13,10 +13,13 @@ FILE = "features.sqlite"
 
 class FeatureCache:
     def __init__(self, folder: Path) -> None:
-        self.database = sqlite3.connect(folder / FILE)
-        self.database.execute(
-            "create table if not exists tokens (crop, mirrored, face_id, tokens, primary key (crop, mirrored))"
-        )
+        try:
+            self.database = _opened(folder / FILE)
+        except sqlite3.OperationalError:
+            raise
+        except sqlite3.DatabaseError:  # It has been cut off, and holds nothing that cannot be computed again.
+            (folder / FILE).unlink()
+            self.database = _opened(folder / FILE)
 
     def missing(self, crops: Sequence[str], mirrored: bool) -> list[str]:
         known = {crop for (crop,) in self.database.execute("select crop from tokens where mirrored = ?", [mirrored])}
@@ -41,3 +44,11 @@ class FeatureCache:
             self.database.execute("create temp table gone (face_id)")
             self.database.executemany("insert into gone values (?)", [[face_id] for face_id in face_ids])
             self.database.execute("delete from tokens where face_id in gone")
+
+
+def _opened(file: Path) -> sqlite3.Connection:
+    database = sqlite3.connect(file, timeout=60)
+    database.execute(
+        "create table if not exists tokens (crop, mirrored, face_id, tokens, primary key (crop, mirrored))"
+    )
+    return database

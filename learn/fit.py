@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import torch
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
@@ -52,7 +52,7 @@ class Trainer:
         per_pass = size // batch_size
         per_epoch = self.schedule.steps or max(per_pass, FEWEST_STEPS_PER_EPOCH)
         steps = self.schedule.epochs * per_epoch
-        if team.from_leader(self.checkpoint.exists()):
+        if team.from_leader(_is_whole(self.checkpoint)):
             self._restore()
         elif validate:
             self._note(validate())
@@ -123,3 +123,11 @@ class Trainer:
         self.best = groups.pop("best", {})
         state = {int(index): moments for index, moments in groups.items()}
         self.stepper.optimiser.load_state_dict({**self.stepper.optimiser.state_dict(), "state": state})
+
+
+def _is_whole(checkpoint: Path) -> bool:
+    try:
+        with safe_open(checkpoint, "pt"):
+            return True
+    except (FileNotFoundError, SafetensorError):
+        return False

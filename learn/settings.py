@@ -16,6 +16,8 @@ from pydantic import (
 from curate.files import named_stamp
 from curate.settings import Section, Share
 
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
 
 class BackboneSettings(Section):
     name: str = "vit_small_patch14_dinov2.lvd142m"
@@ -119,7 +121,7 @@ class CompareSettings(Section):
     methods: tuple[Method, ...] = get_args(Method)
     variants: tuple[Variant, ...] = get_args(Variant)
     labels: tuple[PositiveInt, ...] = ()
-    seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (0, 1, 2)
+    seeds: Annotated[tuple[Seed, ...], Field(min_length=1)] = (0, 1, 2)
     backbone: BackboneSettings = BackboneSettings()
     pretraining: Schedule = Schedule(epochs=4, steps=100)
     tuning: StoppingSchedule = StoppingSchedule(epochs=12, steps=25)

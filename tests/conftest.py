@@ -10,6 +10,7 @@ from apps.demo.run import run_demo
 from curate.errors import UserError
 from curate.faces.detection import load_detector
 from tests.server import Server
+from tests.small import small_pipeline
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -46,6 +47,20 @@ def demo(tmp_path_factory):
 @pytest.fixture
 def demo_copy(demo, tmp_path):
     return Path(shutil.copytree(demo.workspace.root, tmp_path / "copy"))
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """A finished small workspace, whose server stays up. Tests that change anything use `small_copy`."""
+    with Server() as running:
+        built = small_pipeline(tmp_path_factory.mktemp("small"), running)
+        built.run()
+        yield built
+
+
+@pytest.fixture
+def small_copy(small, tmp_path):
+    return Path(shutil.copytree(small.workspace.root, tmp_path / "copy"))
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from urllib.parse import quote_plus
 from PIL import Image, ImageOps
 
 from apps.demo.drawing import ATTRIBUTES, draw_photo, draw_portrait, draw_scene
+from curate.files import write_bytes
 from curate.spreadsheet import write_csv
 from curate.yfcc.forms import COLUMNS
 from curate.yfcc.urls import mirrors
@@ -86,7 +87,7 @@ class MiniatureWeb:
             self.truth[row["downloadurl"]] = has
 
     def write_metadata(self, path: Path) -> None:
-        path.write_bytes(bz2.compress("".join("\t".join(row.values()) + "\n" for row in self.rows).encode()))
+        write_bytes(path, bz2.compress("".join("\t".join(row.values()) + "\n" for row in self.rows).encode()))
 
 
 def write_labelled(folder: Path, faces: int, seed: int = 1) -> Path:

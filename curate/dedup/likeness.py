@@ -88,7 +88,10 @@ def face_agreement(first: Pixels, second: Pixels, first_seen: Pixels, second_see
 
 
 def same_photo(first: Row, second: Row, mirrored: bool) -> bool:
-    a, b = (photo_content(images.load(Path(photo["path"]), at_least=2 * THUMBNAIL)) for photo in (first, second))
+    try:
+        a, b = (photo_content(images.load(Path(photo["path"]), at_least=2 * THUMBNAIL)) for photo in (first, second))
+    except images.BadImage:  # It has been damaged since it was hashed.
+        return False
     return photo_agreement(a, b[:, ::-1] if mirrored else b) > SAME_PHOTO
 
 

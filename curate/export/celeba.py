@@ -9,6 +9,7 @@ from typing import TextIO
 import numpy as np
 
 from curate import images
+from curate.errors import UserError
 from curate.export.dataset import Dataset
 from curate.faces import frame
 from curate.spreadsheet import write_csv
@@ -41,7 +42,7 @@ def write_celeba(dataset: Dataset, out: Path) -> None:
                 name = f"{number:06}.jpg"
                 landmarks = np.reshape(face["landmarks"], (5, 2))
                 transform = frame.similarity(landmarks, frame.CELEBA.landmarks)
-                photo = images.load(dataset.workspace.root / face["file"]).pixels
+                photo = _photo(dataset.workspace.root / face["file"])
                 pixels = frame.warp(photo, transform, frame.CELEBA.width, frame.CELEBA.height)
                 (folder / "img_align_celeba" / name).write_bytes(images.encode(pixels))
                 labels = face["labels"].values() if dataset.attributes else ()
@@ -53,3 +54,10 @@ def write_celeba(dataset: Dataset, out: Path) -> None:
                 yield dataset.metadata(face, f"celeba/img_align_celeba/{name}")
 
         write_csv(out / "metadata.csv", dataset.metadata_columns(), written())
+
+
+def _photo(path: Path) -> images.Pixels:
+    try:
+        return images.load(path).pixels
+    except images.BadImage:
+        raise UserError(f"{path} can no longer be read. Use `facewinnow fetch` and `run` first.") from None

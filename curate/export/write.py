@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from curate import images
 from curate.errors import UserError
 from curate.export.card import write_card
 from curate.export.celeba import write_celeba
@@ -46,6 +47,10 @@ def write_export(
     require_space(
         out.parent, has_pixels * len(dataset.faces) * USUAL_BYTES_PER_FACE, "The export", "choose another disk"
     )
+
+    for crop in dataset.faces["crop"] if format in ("folder", "webdataset") else ():
+        if not images.is_whole_crop(dataset.workspace.root / crop):
+            raise images.lost_crop(dataset.workspace.root / crop)
 
     with filled_atomically(out) as partial:
         WRITERS[format](dataset, partial)

@@ -23,6 +23,7 @@ from urllib3.util.ssl_ import create_urllib3_context
 
 USER_AGENT = f"facewinnow/{version('facewinnow')} (builds face-attribute datasets)"
 PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
 def retrying_session(attempts: int) -> requests.Session:
@@ -43,7 +44,9 @@ class PrivateAddress(Exception):
 
 def require_public(address: str) -> None:
     parsed = ipaddress.ip_address(address)
-    parsed = getattr(parsed, "ipv4_mapped", None) or parsed
+    if isinstance(parsed, ipaddress.IPv6Address):  # It may stand for an address of version 4.
+        translated = ipaddress.IPv4Address(parsed.packed[-4:]) if parsed in _NAT64 else None
+        parsed = parsed.ipv4_mapped or parsed.sixtofour or translated or parsed
     if not parsed.is_global or parsed.is_multicast:
         raise PrivateAddress(address)
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 
 class Paused(Exception):
-    """The host has asked for a longer pause than is worth waiting for."""
+    """The host has asked for a longer pause than is worth waiting for, at once or in many refusals."""
 
 
 class Throttle:
@@ -19,6 +19,7 @@ class Throttle:
         self.gap = 0.0
         self._active = 0
         self._next_start = self._slowed_at = 0.0
+        self._refusing_since: float | None = None
         self._changed = threading.Condition()
 
     @contextmanager
@@ -26,7 +27,8 @@ class Throttle:
         with self._changed:
             while True:
                 wait = self._next_start - time.monotonic()
-                if wait > self.longest_pause or stop.is_set():
+                refused_for = 0 if self._refusing_since is None else self._next_start - self._refusing_since
+                if (wait > 0 and max(wait, refused_for) > self.longest_pause) or stop.is_set():
                     raise Paused
                 if wait <= 0 and self._active < int(self.limit):
                     break
@@ -42,11 +44,13 @@ class Throttle:
 
     def speed_up(self) -> None:
         with self._changed:
+            self._refusing_since = None
             self.limit = min(self.limit + 1 / self.limit, self.most)
             self.gap = self.gap * 0.95 if self.gap > 0.001 else 0
 
     def slow_down(self, pause: float, request_started: float) -> None:
         with self._changed:
+            self._refusing_since = self._refusing_since or time.monotonic()
             self._next_start = max(self._next_start, time.monotonic() + pause)
             if request_started > self._slowed_at:  # Requests that were under way together count once.
                 self._slowed_at = time.monotonic()

@@ -11,7 +11,7 @@ from curate.files import file_digest, write_bytes
 from curate.spreadsheet import folded
 from curate.workspace import Workspace
 
-MAX_QUERIES = 5_000
+MAX_QUERIES, MAX_BYTES = 5_000, 5_000_000
 _POLARITIES = {
     **dict.fromkeys(["positive", "+", "1", "+1", "yes", "true", ""], "positive"),
     **dict.fromkeys(["negative", "-", "-1", "0", "no", "false"], "negative"),
@@ -26,7 +26,7 @@ class Query(NamedTuple):
 
 
 def read_queries(path: Path, origin: str = "user") -> list[Query]:
-    found = spreadsheet.below_header(spreadsheet.read_lines(path, "a query file"), ["query"])
+    found = spreadsheet.below_header(spreadsheet.read_lines(path, "a query file", most_bytes=MAX_BYTES), ["query"])
     if not found:
         raise UserError(f"{path} has no header with a `query` column. Delete it to have it written anew.")
     header, lines = found

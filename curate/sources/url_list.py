@@ -36,6 +36,8 @@ def list_urls(path: Path) -> pl.DataFrame:
 
 def _read(path: Path) -> tuple[Line, list[Line]]:
     if path.suffix.lower() == ".parquet":
+        if not tables.is_whole(path):
+            raise UserError(f"{path} is no Parquet file, or is cut off.")
         table = tables.read(path).select(~pl.selectors.nested() & ~pl.selectors.binary())
         cells = table.cast(pl.String).fill_null("").iter_rows()
         return Line(0, table.columns), [Line(number, list(row)) for number, row in enumerate(cells, 1)]

@@ -27,6 +27,7 @@ class Lines:
         starts = np.append(0, ends[:-1] + 1)
         ends = ends - (codes[ends - 1] == ord("\r"))
         is_good = np.isin(widths, WIDTHS) & (marks[last - 1] == ends - 2) & np.isin(codes[ends - 1], list(b"01"))
+        is_good &= (codes[starts] >= ord("0")) & (codes[starts] <= ord("9"))
         self.malformed = int(np.count_nonzero((ends > starts) & ~is_good))
         self.starts, self.ends, last = starts[is_good], ends[is_good], last[is_good]
         self.text_starts = marks[last + COLUMNS.index("title") - len(COLUMNS)]

@@ -47,9 +47,13 @@ def _parsed(piece: Piece, choose: Callable[[rows.Lines], pl.Series]) -> Iterator
     yield rows.parse(pl.concat(chosen)), counts
 
 
+def has_part(folder: Path, number: int) -> bool:
+    return all(tables.is_whole(folder / f"{table}-{number}.parquet") for table in ("photos", "words"))
+
+
 def index_piece(folder: Path, piece: Piece) -> float:
     """Writes the photos, and their postings in the order of the words. Returns the piece's size."""
-    if (last := folder / f"words-{piece.number}.parquet").exists():
+    if has_part(folder, piece.number):
         return piece.size
     photos, postings, total = [], [], Counter(rows=0, malformed=0)
     for parsed, counts in _parsed(piece, rows.Lines.whole):
@@ -58,7 +62,7 @@ def index_piece(folder: Path, piece: Piece) -> float:
         total.update(counts)
     with written_atomically(folder / f"photos-{piece.number}.parquet") as file:
         pl.concat(photos).write_parquet(file, statistics=False)
-    with written_atomically(last) as file:
+    with written_atomically(folder / f"words-{piece.number}.parquet") as file:
         by_word = pl.concat(postings).sort("word", "row")
         by_word.write_parquet(file, row_group_size=20_000, metadata={"counts": json.dumps(total)})
     return piece.size

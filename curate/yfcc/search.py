@@ -37,8 +37,8 @@ class Found:
 
     def save(self, path: Path) -> None:
         counts = json.dumps([self.per_query, self.rows])
-        with written_atomically(path) as partial:
-            self.hits.write_parquet(partial, metadata={"counts": counts})
+        with written_atomically(path) as file:
+            self.hits.write_parquet(file, metadata={"counts": counts})
 
     @classmethod
     def load(cls, path: Path) -> "Found":
@@ -68,7 +68,7 @@ def _gather(parts: Iterable[Found], settings: SearchSettings) -> Found:
 
 
 def _usable(batch: scan.Batch, settings: SearchSettings) -> Found:
-    hits = batch.hits.with_columns(reason=pl.lit(None, pl.String))
+    hits = batch.hits.drop_nulls("photoid").with_columns(reason=pl.lit(None, pl.String))
     hits = tables.drop_where(hits, pl.col("is_video"), "video")
     if settings.licences:
         hits = tables.drop_where(hits, ~pl.col("licence").is_in(settings.licences).fill_null(False), "licence")
@@ -77,6 +77,12 @@ def _usable(batch: scan.Batch, settings: SearchSettings) -> Found:
     counts.update(no_match=batch.rows - len(fates), malformed=batch.malformed)
     hits = hits.filter(tables.IS_KEPT).drop("reason", "is_video")
     return Found(hits, Counter(dict(hits["query"].value_counts().iter_rows())), counts)
+
+
+def _parts_of(index: Path) -> int:
+    """0 unless all are whole."""
+    parts = int((index / _PARTS).read_bytes() or 0) if (index / _PARTS).exists() else 0
+    return parts if all(scan.has_part(index, number) for number in range(parts)) else 0
 
 
 class _Task(NamedTuple):
@@ -131,8 +137,9 @@ class Searcher:
         return self.indexes / f"index-{named_stamp(path)}"
 
     def _index(self, path: Path, job: Job) -> None:
-        if (finished := self._index_of(path) / _PARTS).exists():
+        if _parts_of(self._index_of(path)):
             return
+        finished = self._index_of(path) / _PARTS
         require_space(
             finished.parent, path.stat().st_size // 2, f"The index of {path.name}", "set metadata.index = false"
         )
@@ -145,8 +152,8 @@ class Searcher:
 
     def _tasks(self, path: Path, job: Job) -> Iterator[_Task]:
         name, index = named_stamp(path), self._index_of(path)
-        if (index / _PARTS).exists():
-            for number in range(parts := int((index / _PARTS).read_bytes())):
+        if parts := _parts_of(index):
+            for number in range(parts):
                 batches = partial(scan.look_up, index / f"words-{number}.parquet")
                 yield _Task(batches, self.store / f"{name}-{number}.parquet", path.stat().st_size / parts)
         else:

@@ -15,6 +15,7 @@ import pytest
 import requests
 from playwright.sync_api import expect
 
+from apps.cluster import cluster
 from apps.pipeline import Pipeline
 from apps.results import web_faces
 from apps.review.database import running_mongod
@@ -171,3 +172,21 @@ def test_a_taken_port_is_refused_if_asked_for_and_else_avoided(tmp_path, monkeyp
             open_review(built, port).__enter__()
         with open_review(built) as url:
             assert f":{port}/" not in url and requests.get(url).ok
+
+
+def test_a_whole_group_is_rejected_from_its_prototype(small_copy, page, tmp_path):
+    cluster(small_copy, classes=3)
+    with open_desk(built := Pipeline(small_copy)) as desk:
+        groups, group = len(desk.prototypes()), desk.groups_of(desk.prototypes()[:1])[0]
+        members = set(desk.faces.filter(cluster=group)["face_id"])
+    with open_review(built) as url:
+        enter(page, url)
+        click(page, "Groups")
+        expect(page.get_by_test_id("entry-counts")).to_contain_text(f"{groups} samples")
+        page.get_by_test_id("looker").first.click(position={"x": 10, "y": 10})
+        with next_grid(page, "cluster_rank"):
+            click(page, "Open their groups", then="Whole view:")
+        click(page, "Reject", then=f"Reject for the view's {len(members)} faces?")
+        page.screenshot(path=tmp_path / "group.png")
+        click(page, "Confirm", then="Reject: saved")
+    assert {mark[1] for mark in VerdictLog(built.workspace).standing().marks()} == members
