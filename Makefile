@@ -9,7 +9,7 @@ ifneq ($(wildcard ../shared/models),)
 export FACEWINNOW_MODELS ?= $(abspath ../shared/models)
 endif
 
-.PHONY: demo test install lint mongod
+.PHONY: demo test trials bench install lint mongod
 .NOTPARALLEL:
 
 demo: install
@@ -17,6 +17,20 @@ demo: install
 
 test: lint mongod
 	$(BIN)/pytest
+
+# 50 interrupted runs, and the wheel and a git install in an environment of their own.
+trials: $(VENV)/installed-for-tests mongod
+	$(BIN)/pytest -m trial
+
+# docs/speed.md says what DATA holds. ONLY names some of the benchmarks.
+DATA ?= ../shared/data
+bench: $(VENV)/installed-for-tests $(VENV)/peers/installed
+	$(BIN)/python -m benchmarks.speed --data $(DATA) --peers $(VENV)/peers/bin --out $(VENV)/bench $(ONLY)
+
+$(VENV)/peers/installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv $(VENV)/peers
+	$(VENV)/peers/bin/pip install --requirement $<
+	@touch $@
 
 install: $(VENV)/installed mongod
 	@echo "To use the facewinnow command: source $(BIN)/activate"

@@ -10,7 +10,11 @@ import cv2
 import numpy as np
 
 from apps.demo.web import metadata_row
+from curate.labelled.crops import locate_images
+from curate.labelled.layout import LabelledSet
+from curate.labelled.table import read_label_table
 from curate.queries.query_file import celeba_queries
+from curate.spreadsheet import write_csv
 from curate.yfcc.forms import COLUMNS
 
 VOCABULARY = 200_000
@@ -100,3 +104,13 @@ def write_sample(folder, photos, count):
     files = sorted(photos.rglob("*.jpg"))
     for number in range(count):
         shutil.copy(files[number * len(files) // count], folder / f"{number}.jpg")
+
+
+def write_labelled(folder, celeba, count):
+    """CelebA's last faces, with their labels."""
+    folder.mkdir()
+    table = read_label_table(LabelledSet(celeba).table)
+    for path in locate_images(table.files[-count:], celeba):
+        shutil.copy(path, folder)
+    rows = zip(table.files[-count:], table.labels[-count:].astype(int).tolist(), strict=True)
+    write_csv(folder / "labels.csv", ["file", *table.attributes], ([file, *labels] for file, labels in rows))

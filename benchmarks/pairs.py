@@ -1,4 +1,4 @@
-"""How pairing hashes scales, and what the inverted index misses: python -m benchmarks.pairs
+"""How pairing hashes scales, and what the inverted index misses.
 
 The hashes are random. 2,000 have a planted partner, 0 to 4 bits away for photos and 10 to 100 for faces.
 """
@@ -25,7 +25,7 @@ def measure(what, count, bits, flipped, radius):
     print(f"{count:>9,} {what}: {seconds:5.1f} s, {(found < PLANTED).sum() / PLANTED:.1%} of planted pairs", flush=True)
 
 
-if __name__ == "__main__":
+def pairing(bench):
     for count in (100_000, 1_000_000):
         measure("photos", count, 64, (0, 4), likeness.PHOTO_RADIUS)
     for count in (40_000, 400_000):

@@ -9,6 +9,7 @@ from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
+from multiprocessing import resource_tracker
 from typing import Literal, Protocol, TypeVar
 
 from curate.errors import UserError
@@ -96,6 +97,7 @@ def _map_locally(function: Callable[[Shard], Outcome], shards: Iterator[Shard], 
 @contextmanager
 def _deaf_to_ctrl_c() -> Iterator[None]:
     """A worker that starts in here stays so, and leaves Ctrl-C to its parent."""
+    resource_tracker.ensure_running()  # Starting it would lift the block.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield

@@ -90,6 +90,11 @@ def pack_labels(values: NDArray[np.float32], attributes: Sequence[str]) -> pl.Se
     return pl.DataFrame(columns, nan_to_null=True).to_struct("labels")
 
 
+def label_column(labels: pl.Series, column: int) -> pl.Series:
+    """By its place, since Polars takes some names for patterns."""
+    return labels.struct.unnest().to_series(column)
+
+
 def unpack_labels(table: pl.DataFrame, column: str = "labels") -> tuple[NDArray[np.float32], list[str]]:
     """Probabilities [faces, attributes], NaN where unknown, and the attributes' names."""
     labels = table[column].struct.unnest()

@@ -96,7 +96,7 @@ def _yield_of_queries(photos: Path, faces: Path) -> pl.DataFrame:
 
 def _attributes(tested: Evaluation, web: pl.DataFrame) -> Iterator[dict[str, Any]]:
     for column, name in enumerate(tested.attributes):
-        faces = web.select("path", soft=web["labels"].struct[column]).drop_nulls()
+        faces = web.select("path", soft=tables.label_column(web["labels"], column).alias("soft")).drop_nulls()
         soft = pl.col("soft")
         samples = (
             faces.filter(soft > 0.5).top_k(FACES_IN_A_STRIP, by=soft),

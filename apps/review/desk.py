@@ -50,12 +50,12 @@ class Desk:
 
     def soft(self, attribute: str) -> NDArray[np.float32]:
         """Of the unlabelled faces, as they were before any verdict. NaN for a face that is newer than the labels."""
-        return self.faces["labels"].struct[self.column(attribute)].head(self.pool_size).to_numpy()
+        return tables.label_column(self.faces["labels"], self.column(attribute)).head(self.pool_size).to_numpy()
 
     def checked(self, attribute: str) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """For the labelled faces: the probability from a model that did not see them, and their label."""
         predicted, given = (
-            self.faces[name].struct[self.column(attribute)][self.labelled] for name in ("labels", "given")
+            tables.label_column(self.faces[name], self.column(attribute))[self.labelled] for name in ("labels", "given")
         )
         return predicted.to_numpy(), given.to_numpy()
 

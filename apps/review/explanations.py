@@ -28,7 +28,9 @@ class Explanations:
             return []
         column, found = self.desk.column(attribute), pl.scan_parquet(file, glob=False).slice(place, 1).collect()
         nearest = self._references[found["rows"].to_numpy()[0, column]]
-        rows = zip(nearest["crop"], nearest["labels"].struct[column], found["distances"][0][column], strict=True)
+        rows = zip(
+            nearest["crop"], tables.label_column(nearest["labels"], column), found["distances"][0][column], strict=True
+        )
         return [
             Neighbour(self.desk.workspace.root / crop, label == 1, distance)
             for crop, label, distance in rows

@@ -96,7 +96,7 @@ def _documents(desk: Desk, start: int, fields: Sequence[str]) -> list[dict[str, 
         *CLUSTER,
         pl.col(_NUMBERS).cast(pl.Float64).round(3),
         *(
-            pl.when(is_pool).then(pl.col("labels").struct[column].cast(pl.Float64).round(5)).alias(field)
+            pl.when(is_pool).then(tables.label_column(faces["labels"], column).alias(field).cast(float).round(5))
             for column, field in enumerate(fields)
         ),
         filepath=located(pl.coalesce("crop", "file")),

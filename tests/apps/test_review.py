@@ -149,7 +149,7 @@ def test_loopback_only_and_no_process_is_left(demo, ending):
 
 def test_odd_attribute_names_in_a_database_of_the_users(demo_copy, tmp_path, monkeypatch):
     built = Pipeline(demo_copy)
-    result, odd = built.current()["label"], ["5_o_Clock", "a.b $c", "tags", "clean", "髭"]
+    result, odd = built.current()["label"], ["5_o_Clock", "^a.b c$", "tags", "clean", "髭"]
     for file in (result.folder / name for name in ("labels.parquet", "checked.parquet")):
         tables.write(tables.read(file).with_columns(cs.struct().struct.rename_fields(odd)), file)
     result.update()

@@ -1,9 +1,10 @@
 from random import Random
 
+import imagehash
 import numpy as np
 import polars as pl
 import pytest
-from PIL import ImageOps
+from PIL import Image, ImageOps
 
 from apps.demo.drawing import draw_face, draw_scene
 from apps.demo.web import as_jpeg, random_attributes
@@ -99,3 +100,10 @@ def test_of_equal_copies_the_licensed_one_stays(tmp_path, server):
     urls = write_lines(tmp_path / "u.csv", ["url,licence", *(f"{server.url}/{n},{'CC0' * (n == 2)}" for n in range(5))])
     reasons = reasons_by_name(pipeline(tmp_path / "ws", urls, server=server).run("dedup"), "dedup")
     assert [name for name, reason in reasons.items() if not reason] == ["2"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_photo_hash_is_imagehashs_phash_of_the_photo_and_its_mirror_image(seed):
+    small = np.random.default_rng(seed).integers(0, 256, (32, 32), dtype=np.uint8)
+    expected = [imagehash.phash(Image.fromarray(view)).hash for view in (small, small[:, ::-1])]
+    assert likeness.photo_hash(small) == np.packbits(expected).tobytes()

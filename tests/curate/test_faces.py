@@ -1,5 +1,8 @@
+import subprocess
+import sys
 from random import Random
 
+import cv2
 import numpy as np
 import polars as pl
 import pytest
@@ -16,6 +19,8 @@ from curate.faces.detection import Detection, load_detector
 from curate.faces.extract import find_faces, usable
 from curate.faces.fan import five_of
 from curate.faces.frame import CELEBA, CROP
+from curate.faces.yunet import WEIGHTS
+from curate.faces.yunet_network import Network
 from curate.model_files import ModelFile
 from curate.settings import AlignSettings
 from tests.making import photo, photo_folder, pipeline, table_of
@@ -144,3 +149,17 @@ def test_face_alignment_runs_through_its_own_loading_code(tmp_path, monkeypatch)
 def test_five_landmarks_from_68():
     numbered = np.repeat(np.arange(68.0)[:, None], 2, axis=1)
     assert five_of(numbered)[:, 0].tolist() == [38.5, 44.5, 30, 48, 54]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_network_finds_what_opencvs_own_yunet_does(yunet, seed):
+    pixels = np.asarray(photo(seed).resize((333, 251)))
+    theirs = cv2.FaceDetectorYN.create(str(WEIGHTS.locate()), "", (333, 251), 0.4, 0.3).detect(
+        pixels[..., ::-1].copy()
+    )[1]
+    np.testing.assert_allclose(Network(WEIGHTS.locate())(pixels, 0.4), theirs, atol=0.01)
+
+
+def test_onnx_runtime_is_told_not_to_report_before_it_loads():
+    check = "import os, sys, curate; assert os.environ['ORT_DISABLE_TELEMETRY'] and 'onnxruntime' not in sys.modules"
+    subprocess.run([sys.executable, "-c", check], env={}, check=True)

@@ -1,6 +1,10 @@
 import gzip
+import os
 import shutil
 import socket
+import ssl
+import struct
+import subprocess
 import threading
 import time
 from collections import Counter
@@ -48,6 +52,11 @@ def endless(handler):
         handler.wfile.write(bytes(100_000))
 
 
+def reset(handler):
+    handler.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    os.close(handler.connection.detach())
+
+
 def cut_short(handler):
     handler.answer(200, PHOTO[:2000], Content_Length=len(PHOTO))
     hang_up(handler)
@@ -74,6 +83,11 @@ def cut_short(handler):
         (endless, "too_large"),
         (cut_short, "unreachable"),
         (hang_up, "unreachable"),
+        (reset, "unreachable"),
+        (answer(200, b"no gzip", Content_Encoding="gzip"), "unreachable"),
+        (lambda handler: handler.wfile.write(b"SSH-2.0\r\n"), "unreachable"),
+        (answer(302, Location="http://[broken/"), "bad_url"),
+        (answer(302), "refused"),
         (lambda handler: time.sleep(2), "timeout"),
         (drip(b"HTTP/1.1 200 OK\r\nX-Slow: "), "timeout"),
         (drip(b"HTTP/1.0 200 OK\r\n\r\n" + PHOTO[:2000]), "timeout"),
@@ -180,7 +194,9 @@ def test_a_public_host_is_reached_at_the_address_that_was_checked(server, monkey
     assert client(allow_hosts=()).get([f"http://localhost:{server.server_port}/photo"]).content == PHOTO
 
 
-@pytest.mark.parametrize("address", ["10.1.2.3", "169.254.0.1", "::1", "::ffff:192.168.0.1", "224.0.0.1"])
+@pytest.mark.parametrize(
+    "address", ["10.1.2.3", "169.254.0.1", "::1", "::ffff:192.168.0.1", "64:ff9b::a00:1", "2002:a00:1::", "224.0.0.1"]
+)
 def test_what_counts_as_private(address):
     with pytest.raises(connection.PrivateAddress):
         connection.require_public(address)
@@ -260,3 +276,46 @@ def test_the_disk_is_checked_before_any_download(tmp_path, server, monkeypatch):
     with pytest.raises(UserError, match="lower `limit`"):
         listing(tmp_path, server, range(2)).run("fetch")
     assert server.requests == []
+
+
+def test_a_host_that_refuses_everything_is_given_up_and_each_url_has_a_reason(tmp_path, server, monkeypatch):
+    monkeypatch.setattr("curate.fetch.client.LONGEST_PAUSE_SECONDS", 1.5)
+    server.otherwise = PHOTO
+    with Server() as refusing:
+        refusing.otherwise = answer(429, Retry_After=1)
+        write_lines(tmp_path / "urls.txt", [f"{server.url}/a", *(f"{refusing.url}/{number}" for number in range(200))])
+        built = listing(tmp_path, server, [], fetch={"allow_hosts": ["127.0.0.1"]})
+        assert built.run("fetch")["fetch"].report.dropped == {"rate_limited": 200}
+        assert len(refusing.requests) < 50
+
+
+def test_names_in_any_script_are_encoded_once(server):
+    location = "/é 2.jpg".encode().decode("latin-1")
+    server.routes |= {"/%C3%A9%201.jpg": answer(302, Location=location), "/%C3%A9%202.jpg": PHOTO}
+    for written in ("é 1.jpg#part", "%C3%A9%201.jpg"):
+        assert client().get([f"{server.url}/{written}"]).content == PHOTO
+
+
+def test_https_needs_a_trusted_certificate(tmp_path, monkeypatch):
+    request = (
+        "req -x509 -newkey rsa:2048 -nodes -keyout key -out certificate -subj /CN=a -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run(["openssl", *request.split()], cwd=tmp_path, check=True, capture_output=True)
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(tmp_path / "certificate", tmp_path / "key")
+    secure = Server()
+    secure.socket, secure.otherwise = context.wrap_socket(secure.socket, server_side=True), PHOTO
+    with secure:
+        url = secure.url.replace("http", "https")
+        assert client().get([url]).reason == "unreachable"
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "certificate"))
+        assert client().get([url]).content == PHOTO
+
+
+def test_a_proxy_is_used_and_does_not_open_private_addresses(server, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", server.url.replace("//", "//me:secret@"))
+    server.routes[url := f"{server.url}/photo"] = PHOTO  # A proxy is asked for the whole URL.
+    assert client().get([url]).content == PHOTO
+    assert client(allow_hosts=()).get([url]).reason == "private_address"
+    assert [request.headers["Proxy-Authorization"] for request in server.requests] == ["Basic bWU6c2VjcmV0"]
