@@ -43,10 +43,12 @@ def _opencv() -> str:
 
 
 def _detector() -> str:
+    import numpy as np
+
     from curate.faces.detection import load_detector
 
-    load_detector("yunet")
-    return "YuNet loads"
+    load_detector("yunet").detect(np.zeros((64, 64, 3), np.uint8), 48)
+    return "YuNet runs"
 
 
 def _torch() -> str:

@@ -6,8 +6,6 @@ from functools import partial
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from curate.dedup.pairs import as_codes, near_pairs
 from curate.files import digest
@@ -50,6 +48,9 @@ class CopyFinder:
 
     def best_copies(self, best_first: pl.DataFrame) -> NDArray[np.int64]:
         """For each row, the first row of its group of copies."""
+        from scipy.sparse import coo_array  # Not above, where every worker would wait for it.
+        from scipy.sparse.csgraph import connected_components
+
         if best_first.is_empty():
             return np.zeros(0, dtype=np.int64)
         pairs = self.between(best_first, best_first).to_numpy().reshape(-1, 2)

@@ -1,5 +1,7 @@
 """What is hashed of a photo or a face, and the stricter check that confirms a pair."""
 
+from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import cv2
@@ -74,9 +76,8 @@ def photo_agreement(first: Pixels, second: Pixels) -> float:
     return 1 - float(np.sqrt(worst))
 
 
-def face_agreement(first: Pixels, second: Pixels, first_seen: Pixels, second_seen: Pixels) -> float:
+def face_agreement(a: Shades, b: Shades, first_seen: Pixels, second_seen: Pixels) -> float:
     """The correlation of fine detail where both faces are `seen`, once they are laid exactly over each other."""
-    a, b = (_standardised(frame.resize(grey(crop), FACE_SIDE, FACE_SIDE)) for crop in (first, second))
     inner = np.s_[22:60, 14:50]  # Hair and background are what a crop or a border changes.
     if (laid := _laid_over(a[inner], b, (14, 22), first_seen[inner], second_seen)) is None:
         return 0
@@ -96,14 +97,19 @@ def same_photo(first: Row, second: Row, mirrored: bool) -> bool:
 
 
 def same_face(first: Row, second: Row, mirrored: bool) -> bool:
-    a, b = (images.load_crop(Path(face["path"])) for face in (first, second))
-    a_seen, b_seen = _seen(first["outline"]), _seen(second["outline"])
+    (a, a_seen), (b, b_seen) = (_small_face(face["path"], *face["outline"]) for face in (first, second))
     if mirrored:
         b, b_seen = b[:, ::-1], b_seen[:, ::-1]
     return face_agreement(a, b, a_seen, b_seen) > SAME_FACE
 
 
-def _seen(outline: list[float]) -> Pixels:
+@lru_cache(4096)
+def _small_face(path: str, *outline: float) -> tuple[Shades, Pixels]:
+    """A face is in several pairs, and decoding it costs as much as comparing it."""
+    return _standardised(frame.resize(grey(images.load_crop(Path(path))), FACE_SIDE, FACE_SIDE)), _seen(outline)
+
+
+def _seen(outline: Sequence[float]) -> Pixels:
     """Which pixels come from the photo, well clear of the padding that a crop through the face leaves."""
     corners = np.round(np.reshape(outline, (4, 2)) * FACE_SIDE / frame.SIDE).astype(np.int32)
     inside = cv2.fillConvexPoly(np.zeros((FACE_SIDE, FACE_SIDE), np.uint8), corners, [1])

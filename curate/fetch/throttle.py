@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from queue import SimpleQueue
 
 
 class Paused(Exception):
@@ -17,42 +18,56 @@ class Throttle:
         self.most, self.longest_pause = most, longest_pause
         self.limit = float(most)
         self.gap = 0.0
-        self._active = 0
         self._next_start = self._slowed_at = 0.0
         self._refusing_since: float | None = None
-        self._changed = threading.Condition()
+        # While all is well a request takes no lock, for which threads would queue longer than for a fast server.
+        self._lock, self._withheld = threading.Lock(), 0
+        self._places: SimpleQueue[None] = SimpleQueue()
+        for _ in range(most):
+            self._places.put(None)
 
     @contextmanager
     def turn(self, stop: threading.Event) -> Iterator[None]:
-        with self._changed:
-            while True:
-                wait = self._next_start - time.monotonic()
-                refused_for = 0 if self._refusing_since is None else self._next_start - self._refusing_since
-                if (wait > 0 and max(wait, refused_for) > self.longest_pause) or stop.is_set():
-                    raise Paused
-                if wait <= 0 and self._active < int(self.limit):
-                    break
-                self._changed.wait(min(wait, 0.5) if wait > 0 else 0.5)
-            self._active += 1
-            self._next_start = time.monotonic() + self.gap
+        self._places.get()
         try:
+            if self._slowed_at or stop.is_set():
+                self._wait(stop)
             yield
         finally:
-            with self._changed:
-                self._active -= 1
-                self._changed.notify()
+            self._give_back()
 
     def speed_up(self) -> None:
-        with self._changed:
-            self._refusing_since = None
-            self.limit = min(self.limit + 1 / self.limit, self.most)
-            self.gap = self.gap * 0.95 if self.gap > 0.001 else 0
+        if self._slowed_at:
+            with self._lock:
+                self._refusing_since = None
+                self.limit = min(self.limit + 1 / self.limit, self.most)
+                self.gap = self.gap * 0.95 if self.gap > 0.001 else 0
 
     def slow_down(self, pause: float, request_started: float) -> None:
-        with self._changed:
+        with self._lock:
             self._refusing_since = self._refusing_since or time.monotonic()
             self._next_start = max(self._next_start, time.monotonic() + pause)
             if request_started > self._slowed_at:  # Requests that were under way together count once.
                 self._slowed_at = time.monotonic()
                 self.limit = max(self.limit / 2, 1)
                 self.gap = min(max(self.gap * 2, 0.01), pause)
+
+    def _wait(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            with self._lock:
+                if (wait := self._next_start - time.monotonic()) <= 0:
+                    self._next_start = time.monotonic() + self.gap
+                    return
+                if max(wait, self._next_start - (self._refusing_since or self._next_start)) > self.longest_pause:
+                    break
+            stop.wait(wait)
+        raise Paused
+
+    def _give_back(self) -> None:
+        free = 1
+        if self._slowed_at:
+            with self._lock:
+                free = max(0, self._withheld + 1 - (self.most - int(self.limit)))
+                self._withheld += 1 - free
+        for _ in range(free):
+            self._places.put(None)

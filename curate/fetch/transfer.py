@@ -1,11 +1,11 @@
 """Downloads many photos at once, in this process or spread over a cluster."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache, partial
 from itertools import chain
 from queue import SimpleQueue
-from threading import Lock
 
 import polars as pl
 
@@ -17,7 +17,8 @@ from curate.tables import Row
 from curate.workspace import Workspace
 from curate.yfcc.urls import mirrors
 
-PHOTOS_PER_SHARD = 512
+# A shard ends with its slowest download, which a large one makes up for.
+PHOTOS_PER_SHARD = 2048
 
 Photo = tuple[str, ...]  # Its id, kind and source.
 
@@ -44,14 +45,14 @@ def _download_shard(settings: FetchSettings, workspace: Workspace, photos: list[
 
 def _in_threads(client: Client, workspace: Workspace, photos: Iterable[Photo]) -> Iterator[Row]:
     """Outcomes as they come."""
-    waiting, turn, is_wanted = iter(photos), Lock(), True
+    waiting, is_wanted = deque(photos), True
     done: SimpleQueue[Row | Future[None]] = SimpleQueue()
 
     def work() -> None:
         while is_wanted and not client.stop.is_set():
-            with turn:
-                photo = next(waiting, None)
-            if not photo:
+            try:
+                photo = waiting.popleft()
+            except IndexError:
                 return
             done.put(_download(client, workspace, *photo))
 
