@@ -60,7 +60,7 @@ def fetch(bench):
         for name, count in [
             ("HTTP", 3000),
             ("HTTP", 30_000),
-            ("HTTPS", 600),
+            ("HTTPS", 300),
             ("HTTPS", 6000),
             ("HTTPS, 50 ms away", 3000),
         ]:

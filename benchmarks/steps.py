@@ -55,6 +55,7 @@ def our_step(kind, backbone, crops, labels, batch_size, device):
 
 def their_step(kind, backbone, *arguments):
     backbone.use_float32()
+    backbone.train = lambda mode: backbone  # Its layers stay as timm has made them.
     return (recipe.vcl_step if kind == "VCL" else recipe.tuning_step)(backbone.requires_grad_(True), *arguments)
 
 

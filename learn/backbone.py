@@ -1,7 +1,7 @@
 """A pretrained network that turns a face into a few tokens, each for one region."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -28,6 +28,7 @@ class Backbone(nn.Module):
         # Names the pretrained weights and their use, also after the file that held them has gone.
         self.weights = digest(settings.fingerprint())
         self.network = load_network(settings, pretrained, config)
+        self._attentions: list[Any] = [part for part in self.network.modules() if getattr(part, "fused_attn", False)]
         self.register_buffer("mean", torch.tensor(self.network.mean).view(3, 1, 1))
         self.register_buffer("std", torch.tensor(self.network.std).view(3, 1, 1))
         self.eval().requires_grad_(False)
@@ -48,6 +49,8 @@ class Backbone(nn.Module):
 
     def train(self, mode: bool = True) -> "Backbone":
         """Batch statistics stay as pretrained, so that tuning starts from the features that were cached."""
+        for module in self._attentions:  # On a CPU, the fused kernel's gradient takes five times as long.
+            module.fused_attn = not (mode and self.mean.is_cpu)
         return super().train(mode and self.learns_statistics)
 
     def batch_size(self) -> int:

@@ -30,6 +30,8 @@ class HeadwiseLinear(nn.Module):
         self.bias = nn.Parameter(torch.zeros(heads, 1, outputs))
 
     def forward(self, features: Tensor) -> Tensor:
+        if features.stride(0) == 0:  # All heads have the same input, so one product serves them.
+            return torch.einsum("bi,hio->hbo", features[0], self.weight) + self.bias
         return torch.baddbmm(self.bias, features, self.weight)
 
 
@@ -59,8 +61,11 @@ class AttributePooling(nn.Module):
         tokens = self.standardised(tokens)
         # The factor lets the few weights for places learn faster than the many for content.
         attention = (tokens @ self.query / len(self.query) ** 0.5 + 10 * self.place_bias).softmax(1)
-        pooled: Tensor = self.dropout((attention.mT @ tokens).transpose(0, 1))
-        return pooled
+        if self.training:  # The heads learn apart, so they can share one mask. Drawing it is the costly part.
+            tokens = tokens * self.dropout(torch.ones_like(tokens[:, :1]))
+        if tokens.shape[1] == 1:
+            return tokens.transpose(0, 1).expand(attention.shape[2], -1, -1)
+        return torch.bmm(attention.mT, tokens).transpose(0, 1)
 
 
 class GaussianHeads(nn.Module):

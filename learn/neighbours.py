@@ -3,9 +3,12 @@
 from importlib.util import find_spec
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+from learn.device import products
 
 # A CPU is fastest while the scores fit its cache.
 SCORES_AT_ONCE = {"cpu": 2**21, "mps": 2**26, "cuda": 2**28}
@@ -77,14 +80,24 @@ def _best_scores(queries: Tensor, references: Tensor, count: int, k: int) -> tup
     offsets = groups * torch.arange(members, device=queries.device)
     cosines, places = [], []
     for part in queries.split(max(16, SCORES_AT_ONCE[queries.device.type] // len(references))):
-        scores = part @ references.T
+        scores = products(part, references)
         scores[:, count:] = -torch.inf
-        leaders = scores.view(-1, members, groups).amax(1).topk(k, sorted=False).indices
+        leaders = _top(scores.view(-1, members, groups).amax(1), k)
         candidates = (leaders.unsqueeze(-1) + offsets).flatten(1)
-        best = scores.gather(1, candidates).topk(k)
-        cosines.append(best.values)
-        places.append(candidates.gather(1, best.indices))
+        places.append(candidates.gather(1, _top(scores.gather(1, candidates), k)))
+        cosines.append(scores.gather(1, places[-1]))
     return torch.cat(cosines), torch.cat(places)
+
+
+def _top(cosines: Tensor, k: int) -> Tensor:
+    """The places of each row's k largest, in order. On a CPU, numpy selects integers three times as fast as `topk`."""
+    if not cosines.is_cpu:
+        return cosines.topk(k).indices
+    keys = (cosines.numpy() + 2).view(np.int32).astype(np.int64)  # Positive floats are ordered as their bits are.
+    keys <<= 32
+    keys |= np.arange(keys.shape[1])
+    keys.partition(-k)
+    return torch.from_numpy(np.sort(keys[:, -k:])[:, ::-1] & 2**32 - 1)
 
 
 def weighted_vote(neighbours: Neighbours, labels: Tensor) -> Tensor:

@@ -33,7 +33,7 @@ class Stepper:
         self.rates = [rate for rate, _ in alike]
         groups = [{"params": weights, "weight_decay": decay} for (_, decay), weights in alike.items()]
         self.optimiser = (
-            torch.optim.SGD(groups, momentum=MOMENTUM)
+            torch.optim.SGD(groups, momentum=MOMENTUM, fused=True)
             if schedule.optimiser == "sgd"
             else torch.optim.AdamW(groups, fused=True)
         )
