@@ -81,7 +81,8 @@ class Timm(Network):
         features = self.model.forward_features(faces)
         if features.ndim == 3:
             prefix = getattr(self.model, "num_prefix_tokens", 0)
-            return features[:, 0] if prefix else features.mean(1), _square(features[:, prefix:])
+            has_class_token = getattr(self.model, "cls_token", None) is not None  # A prefix may be registers alone.
+            return features[:, 0] if has_class_token else features[:, prefix:].mean(1), _square(features[:, prefix:])
         plane = features if getattr(self.model, "output_fmt", "") == "NHWC" else features.permute(0, 2, 3, 1)
         return plane.mean((1, 2)), plane
 

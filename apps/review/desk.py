@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from apps.review.catalogue import DROPPED, LABELLED, POOL
 from curate import tables
 from curate.errors import UserError, did_you_mean
+from curate.spreadsheet import folded
 from curate.verdicts.decisions import CANNOT_TELL, UNJUDGED, YES, Decisions, Rows, rows_by_action
 from curate.verdicts.locate import located_marks
 from curate.verdicts.log import IDENTITY, Action, Kind, VerdictLog
@@ -90,7 +91,15 @@ class Desk:
 
     def contradicted(self, attribute: str, size: int = SHORTLIST) -> Rows:
         """Faces that a query for the attribute found and that are labelled no, and the reverse."""
-        asked = self._queried.filter(attribute=attribute).group_by("row").agg(pl.col("says_yes").mean()).sort("row")
+        spellings = [
+            name for name in self._queried["attribute"].drop_nulls().unique() if folded(name) == folded(attribute)
+        ]
+        asked = (
+            self._queried.filter(pl.col("attribute").is_in(spellings))
+            .group_by("row")
+            .agg(pl.col("says_yes").mean())
+            .sort("row")
+        )
         rows, says_yes = asked["row"].cast(pl.Int64).to_numpy(), asked["says_yes"].to_numpy()
         return self._most_opposed(attribute, self.soft(attribute)[rows], says_yes, rows, size)
 

@@ -47,12 +47,13 @@ def inverse(transform: Transform) -> Transform:
 def warp(pixels: Pixels, transform: Transform, width: int, height: int) -> Pixels:
     """Resample without aliasing. What lies outside the photo repeats its edge, as in CelebA."""
     scale = float(np.hypot(*transform[0, :2]))
-    if scale < 0.8:  # warpAffine cannot average, so the region is shrunk first.
+    # warpAffine cannot average, nor take a side of 32,767 pixels, so the region is cut out and shrunk first.
+    if scale < 0.8 or max(pixels.shape) >= 2**15 - 1:
         corners = apply(inverse(transform), np.array([[0.0, 0], [width, 0], [0, height], [width, height]]))
         size = np.array(pixels.shape[1::-1])
         low = np.clip(np.floor(corners.min(0)).astype(int), 0, size - 1)
         high = np.clip(np.ceil(corners.max(0)).astype(int) + 1, low + 1, size)
-        shrunk = np.maximum(np.round((high - low) * scale).astype(int), 1)
+        shrunk = np.maximum(np.round((high - low) * min(scale, 1)).astype(int), 1)
         pixels = resize(pixels[low[1] : high[1], low[0] : high[0]], *shrunk)
         step = (high - low) / shrunk
         transform = np.column_stack([transform[:, :2] * step, apply(transform, low + (step - 1) / 2)])

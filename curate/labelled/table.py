@@ -17,6 +17,7 @@ from curate.spreadsheet import Line, folded
 _FILE_COLUMNS = ("file", "file_name", "file_path", "image", "image_id", "image_name", "image_path", "path", "photo")
 _SPLIT_COLUMNS = ("split", "partition")
 _PERSON_COLUMNS = ("identity", "person", "person_id")
+_REMARK_COLUMNS = ("note", "notes", "remark", "remarks", "comment", "comments", "description")
 _WORDS = {
     **dict.fromkeys(["yes", "y", "true"], 1.0),
     **dict.fromkeys(["no", "n", "false"], 0.0),
@@ -45,7 +46,8 @@ def read_label_table(path: Path, attributes: Sequence[str] = ()) -> LabelTable:
     if file is None:
         file = next((place for place, cell in enumerate(lines[0].cells) if is_image_name(cell)), 0)
     split, person = (spreadsheet.find_column(header, names) for names in (_SPLIT_COLUMNS, _PERSON_COLUMNS))
-    columns = _attribute_columns(header, lines, {file, split, person}, attributes, path)
+    remarks = (place for place, name in enumerate(header.cells) if folded(name) in _REMARK_COLUMNS)
+    columns = _attribute_columns(header, lines, {file, split, person, *remarks}, attributes, path)
 
     first_lines: dict[str, Line] = {}
     for line in lines:

@@ -40,6 +40,8 @@ def _complete(url: str, partial: Path) -> None:
     session.headers["Accept-Encoding"] = "identity"
     head = session.head(url, timeout=TIMEOUT_SECONDS, allow_redirects=True)
     head.raise_for_status()
+    if not head.headers.get("Content-Length", "").isdigit():
+        raise UserError(f"{url} does not state its size, so it cannot be YFCC's metadata. Check metadata.url.")
     size = int(head.headers["Content-Length"])
     missing = size - partial.stat().st_size
     console.print(

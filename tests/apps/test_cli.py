@@ -112,5 +112,5 @@ def test_init_writes_text_as_text_and_overwrites_nothing(tmp_path):
 
 def test_every_setting_is_documented():
     page = (Path(__file__).parents[2] / "docs/settings.md").read_text()
-    general = re.compile(r"^(train|finetune|baseline)\.(probe\.|soft\.|true\.)?")
+    general = re.compile(r"^(\w+\.)+(?=backbone\.)|^(train|baseline)\.|^(finetune|cluster|compare)\.\w+\.")
     assert [key for key in keys() if f"`{key}`" not in page and f"`{general.sub('', key)}`" not in page] == []

@@ -163,3 +163,10 @@ def test_the_network_finds_what_opencvs_own_yunet_does(yunet, seed):
 def test_onnx_runtime_is_told_not_to_report_before_it_loads():
     check = "import os, sys, curate; assert os.environ['ORT_DISABLE_TELEMETRY'] and 'onnxruntime' not in sys.modules"
     subprocess.run([sys.executable, "-c", check], env={}, check=True)
+
+
+def test_a_face_in_a_panorama_is_cut_as_in_any_photo():
+    panorama = np.zeros((218, 40_000, 3), np.uint8)
+    panorama[:, 35_000 : 35_000 + 178] = face = np.asarray(portrait(0))
+    crop = frame.align(panorama, CROP.landmarks + np.array([35_020, 40]))
+    assert np.abs(crop.astype(int) - face[40:168, 20:148]).max() <= 1

@@ -36,6 +36,7 @@ def roles(count, budget=None, official=None, people=None, labels=None, in_order=
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";"),
+        "file,Smiling,Red Hair,Remarks\na.jpg,1,0,checked\nb.jpg,0,1,\n",
         CLEAN.replace(",", "\t"),
         "sep=;\n" + CLEAN.replace(",", " ; "),
         "My labels,,\n,,\n" + CLEAN + ",,\n",
@@ -77,7 +78,7 @@ def test_ambiguous_tables_are_refused_with_the_cause(tmp_path, text, cause):
 
 
 def test_named_attributes_choose_the_columns(tmp_path):
-    text = "file,notes,Smiling,Red Hair\na.jpg,nice,1,0\n"
+    text = "file,mood,Smiling,Red Hair\na.jpg,nice,1,0\n"
     assert table_from(tmp_path, text, attributes=["red_hair", "Smiling"]).labels.tolist() == [[0, 1]]
     with pytest.raises(UserError, match='Did you mean "Smiling"'):
         table_from(tmp_path, text, attributes=["Smilin"])

@@ -79,3 +79,10 @@ def test_weights_that_cannot_be_loaded_are_an_error_and_no_random_start(settings
 def test_a_shape_that_the_network_lacks_is_named(settings, message):
     with pytest.raises(UserError, match=message):
         Backbone(BackboneSettings(**settings), pretrained=False)
+
+
+def test_a_register_is_not_taken_for_a_class_token():
+    network = Backbone(BackboneSettings(name="test_vit2", size=32), pretrained=False).network
+    whole, plane = network(torch.rand(2, 3, 32, 32))
+    assert network.model.num_prefix_tokens == 1
+    torch.testing.assert_close(whole, plane.mean((1, 2)))
