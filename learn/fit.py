@@ -61,9 +61,8 @@ class Trainer:
             while history.step < steps and not self._is_stalled():
                 number, position = divmod(history.step, per_pass)
                 if batches is None or position == 0:
-                    batches = torch.randperm(size, generator=torch.Generator().manual_seed(self._seed(number))).split(
-                        batch_size
-                    )
+                    shuffler = torch.Generator().manual_seed(self._seed(number))
+                    batches = torch.randperm(size, generator=shuffler).split(batch_size)
                 if history.step % per_epoch == 0:
                     history.training.append(0)
                 self.done = history.step / steps

@@ -44,7 +44,10 @@ class Stepper:
             group["lr"] = rate * _warmed_cosine(done, self.schedule.warm_up)
         self.model.train()
         self.optimiser.zero_grad()
-        (value := loss()).backward()
+        try:
+            (value := loss()).backward()
+        except torch.OutOfMemoryError as error:
+            raise UserError("The GPU's memory is too small for this step. Lower its `batch_size`.") from error
         team.average([value := value.detach(), *(w.grad for w in self.trained.values() if w.grad is not None)])
         if self.schedule.optimiser == "sgd":  # Unlike AdamW's, its steps have no bound of their own.
             torch.nn.utils.clip_grad_norm_(self.trained.values(), LONGEST_SGD_GRADIENT)
