@@ -43,7 +43,7 @@ def time_labeling(device, heads, faces, known, k):
     some = queries[:, :500]
     rows = index.nearest(some, k).rows, embeddings.nearest_by_cdist(some, references, k)
     excess = embeddings.excess_distance(some, references, *rows)
-    assert excess < 1e-3
+    assert excess < 1e-5
     note = f"{(rows[0] == rows[1]).float().mean():.2%} the same; no squared distance is {excess:.0e} further"
     work = f"labeling, {faces:,} x {known:,} x {heads} heads, k = {k}"
     show(work, median_seconds(ours), seconds_of(theirs) * heads / 2, note)

@@ -1,5 +1,6 @@
 """Training steps with all weights learning, ours beside the authors' recipe. Untrained weights cost the same."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -41,13 +42,13 @@ def backbone_of(name, size, grid=0):
 def our_step(kind, backbone, crops, labels, batch_size, device):
     model = (Teacher(ATTRIBUTES, backbone, 128) if kind == "VCL" else Classifier(ATTRIBUTES, backbone)).to(device)
     stepper, decoded = Stepper(model, PAPER), Resident(lambda rows: torch.from_numpy(crops[rows]), device)
-    view, objective = backbone.viewer(augment.paper), kind == "VCL" and model.objective(PAPER)
+    view = partial(backbone.view, augment=augment.paper)
 
     def loss():
         rows = torch.randint(len(crops), (batch_size,))
         faces = decoded(rows.tolist())
         if kind == "VCL":
-            return objective(view(torch.cat([faces, faces])), labels[rows], blind_readout(rows))
+            return model.loss(view(torch.cat([faces, faces])), labels[rows], blind_readout(rows), PAPER)
         return cross_entropy(model.logits(view(faces)), labels[rows].to(device))
 
     return lambda: stepper(loss, 0)

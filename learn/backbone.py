@@ -10,7 +10,6 @@ from torch.nn import functional as F
 from curate.errors import UserError
 from curate.files import digest
 from learn.device import free_gpu_memory, has_fast_bfloat16
-from learn.graphs import Replayed
 from learn.int8 import has_int8, set_int8
 from learn.networks import Config, load_network
 
@@ -60,9 +59,10 @@ class Backbone(nn.Module):
             return max(16, min(1024, free_gpu_memory(device) // (2 * numbers)))
         return 64 if device.type == "mps" else max(4, min(16, 10**8 // numbers)) if self.network.blocks else 16
 
-    def viewer(self, augment: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    def view(self, crops: Tensor, augment: Callable[[Tensor], Tensor]) -> Tensor:
         """For training: from crops [batch, height, width, 3] in bytes to the tokens of a random view of each."""
-        return Replayed(lambda crops: self(augment(crops.permute(0, 3, 1, 2) / 255)), self)
+        tokens: Tensor = self(augment(crops.permute(0, 3, 1, 2) / 255))
+        return tokens
 
     def forward(self, faces: Tensor) -> Tensor:
         """[batch, 3, height, width] in 0..1 -> [batch, 1 + grid * grid, channels]."""
@@ -72,7 +72,7 @@ class Backbone(nn.Module):
         else:
             faces = F.interpolate(faces, size, mode="bicubic", antialias=spare > 0)
         is_half = self.may_round and has_fast_bfloat16(faces.device)
-        with torch.autocast(faces.device.type, torch.bfloat16, enabled=is_half, cache_enabled=False):
+        with torch.autocast(faces.device.type, torch.bfloat16, enabled=is_half):
             whole, plane = self.network((faces - self.mean) / self.std)
         first: Tensor = whole.float().unsqueeze(1)
         if not self.settings.grid:

@@ -41,7 +41,7 @@ class Tokens(Protocol):
 
 class LiveTokens:
     def __init__(self, read: Callable[[str], Pixels], backbone: Backbone, views: str = "gentle") -> None:
-        self.backbone, self.view, self.batch_size = backbone, backbone.viewer(VIEWS[views]), backbone.batch_size()
+        self.backbone, self.augment, self.batch_size = backbone, VIEWS[views], backbone.batch_size()
         self.decoded: Resident[str] = Resident(
             lambda crops: torch.from_numpy(np.stack([read(crop) for crop in crops])), backbone.mean.device
         )
@@ -51,7 +51,7 @@ class LiveTokens:
 
     def __call__(self, crops: Sequence[str], views: Sequence[int] = ()) -> Tensor:
         if views:
-            return self.view(torch.cat([self.decoded(crops)] * len(views)))
+            return self.backbone.view(torch.cat([self.decoded(crops)] * len(views)), self.augment)
         tokens: Tensor = self.backbone(self.pixels(crops))
         return tokens
 

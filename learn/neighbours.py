@@ -1,6 +1,5 @@
 """Each face's nearest labelled faces in every attribute's space, and their weighted vote."""
 
-from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +12,6 @@ from learn.device import products
 # A CPU is fastest while the scores fit its cache.
 SCORES_AT_ONCE = {"cpu": 2**21, "mps": 2**26, "cuda": 2**28}
 TILE = 128
-# With fewer references, compiling the kernel takes longer than it saves.
-FEWEST_FOR_THE_KERNEL = 20_000
 
 
 class Neighbours(NamedTuple):
@@ -36,24 +33,16 @@ class Index:
         places = torch.arange(-(-self.size // TILE) * TILE, device=known.device)
         order = known.byte().argsort(dim=1, descending=True, stable=True)
         self.rows = order.gather(1, places.minimum(self.counts[:, None] - 1).clamp(min=0))
-        self.is_fused = references.is_cuda and self.size >= FEWEST_FOR_THE_KERNEL and bool(find_spec("triton"))
-        self.axes = None if self.is_fused else _span(references)
-        self.vectors = torch.stack([own[rows] for own, rows in zip(self._narrowed(references), self.rows, strict=True)])
+        self.axes = _span(references)
+        each = zip(references, self.rows, self.axes, strict=True)
+        self.vectors = torch.stack([own[rows] @ axes for own, rows, axes in each])
 
     def nearest(self, queries: Tensor, k: int) -> Neighbours:
         """Squared distances from the unit vectors [heads, faces, dim]."""
-        queries, k = self._narrowed(queries), min(k, self.size)
-        if self.is_fused:
-            from learn.fused_search import best_scores
-
-            cosines, places = best_scores(queries, self.vectors, self.counts, k, TILE)
-        else:
-            each = zip(queries, self.vectors, self.counts.tolist(), strict=True)
-            cosines, places = map(torch.stack, zip(*(_best_scores(*head, k) for head in each), strict=True))
+        each = zip(queries @ self.axes, self.vectors, self.counts.tolist(), strict=True)
+        found = (_best_scores(*head, min(k, self.size)) for head in each)
+        cosines, places = map(torch.stack, zip(*found, strict=True))
         return Neighbours(self.rows.gather(1, places.flatten(1)).view_as(places), (2 - 2 * cosines).clamp(min=0))
-
-    def _narrowed(self, vectors: Tensor) -> Tensor:
-        return vectors.half() if self.axes is None else vectors @ self.axes
 
 
 def nearest_others(vectors: Tensor, k: int) -> Neighbours:

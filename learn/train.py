@@ -27,10 +27,9 @@ def train(job: Job, labelled: Path, settings: TrainSettings, seed: int, device: 
     teacher = Teacher(tables.unpack_labels(table)[1], backbone, settings.dimensions).to(pick_device(device))
     faces = load_faces(job, table, backbone, not settings.backbone_rate, mirrored=True, views=settings.views)
     teacher.start_from(faces)
-    objective = teacher.objective(settings)
 
     def loss(rows: Tensor) -> Tensor:
-        return objective(faces.two_views(rows), faces.labels[rows], blind_readout(rows))
+        return teacher.loss(faces.two_views(rows), faces.labels[rows], blind_readout(rows), settings)
 
     history = Trainer(teacher, settings, seed, job.scratch / "vcl.safetensors").fit("Training", len(faces), loss)
     Model([teacher]).save(job.folder / "teacher.safetensors")

@@ -1,7 +1,6 @@
 """Variational contrastive learning (Algorithm 1)."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -11,7 +10,6 @@ from torch.nn import functional as F
 from learn import losses
 from learn.backbone import Backbone
 from learn.classifier import Classifier
-from learn.graphs import Replayed
 from learn.heads import Gaussian, GaussianHeads
 
 if TYPE_CHECKING:
@@ -50,15 +48,9 @@ class Teacher(Classifier):
         plain.readout.load_state_dict({name: w.mean(-1, keepdim=True) for name, w in self.readout.named_parameters()})
         return plain
 
-    def objective(self, settings: "TrainSettings") -> Callable[[Tensor, Tensor, Tensor], Tensor]:
-        """`loss`, as training calls it."""
-        heads = nn.ParameterList(w for name, w in self.named_parameters() if not name.startswith("backbone."))
-        replayed = Replayed(partial(self.loss, settings=settings), heads)
-        return lambda views, *given: replayed(views, *(each.to(views.device, non_blocking=True) for each in given))
-
     def loss(self, views: Tensor, labels: Tensor, is_blind: Tensor, settings: "TrainSettings") -> Tensor:
         """Eq. 8 and the readouts' loss, for two views' tokens [2 * batch, ...] and labels [batch, attributes]."""
-        labels, is_blind = labels.T.repeat(1, 2), is_blind.repeat(2, 1)
+        labels, is_blind = labels.to(views.device).T.repeat(1, 2), is_blind.to(views.device).repeat(2, 1)
         both = self.gaussians(pooled := self.pooling(views))
         if not settings.variational:  # CL-PL
             both = Gaussian(both.mean, torch.zeros_like(both.mean))
