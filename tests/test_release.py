@@ -47,7 +47,7 @@ def test_an_installed_copy_runs_the_demo_and_the_review_without_libgl(origin, wh
         [programs / "pip", "install", "--quiet", "--constraint", ROOT / "constraints.txt", package], check=True
     )
     (tmp_path / "libGL.so.1").touch()  # It is found first, and cannot be loaded.
-    search_path = os.pathsep.join([os.environ["PATH"], str(find_mongod().parent)])
+    search_path = os.pathsep.join([os.environ["PATH"], str(Path(find_mongod()).parent)])
     outside = {
         "cwd": tmp_path,
         "env": os.environ | {"LD_LIBRARY_PATH": str(tmp_path), "PATH": search_path},

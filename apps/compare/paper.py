@@ -5,8 +5,7 @@ from pathlib import Path
 
 from curate.spreadsheet import folded
 
-CELEBA_TRAINING_FACES = 162_770
-SHARES = (0.01, 0.1, 1)
+BUDGETS = (1627, 16_277, 162_770)
 TABLE_I = {
     "supervised": (85.90, 88.65, 90.24),
     "deepcluster": (84.12, 87.53, 89.40),

@@ -126,10 +126,11 @@ def _draw(runs: pl.DataFrame, path: Path) -> None:
         if len(points := points.sort("labels").fill_null(0)):
             ours.errorbar(points["labels"], points["mean"], points["spread"], fmt=f"o-C{number}", ms=3, label=title)
         if len(points) and method in paper.TABLE_I:
-            budgets = [share * paper.CELEBA_TRAINING_FACES for share in paper.SHARES]
-            theirs.plot(budgets, paper.TABLE_I[method], f"o-C{number}", ms=3)
-    for axes, title in ((ours, "here"), (theirs, "the paper")):
+            theirs.plot(paper.BUDGETS, paper.TABLE_I[method], f"o-C{number}", ms=3)
+    for axes, title, ticks in ((ours, "here", sorted(set(runs["labels"]))), (theirs, "the paper", paper.BUDGETS)):
         axes.set(title=title, xlabel="labels", xscale="log")
+        axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
+        axes.minorticks_off()
         axes.spines[["top", "right"]].set_visible(False)
     ours.set_ylabel("mean accuracy, %")
     figure.legend(*ours.get_legend_handles_labels(), loc="outside right center", frameon=False)
