@@ -22,7 +22,7 @@ test: lint mongod
 trials: $(VENV)/installed-for-tests mongod
 	$(BIN)/pytest -m trial
 
-# docs/speed.md says what DATA holds. ONLY names some of the benchmarks.
+# docs/benchmarks.md says what DATA holds. ONLY names some of the benchmarks.
 DATA ?= ../shared/data
 bench: $(VENV)/installed-for-tests $(VENV)/peers/installed
 	$(BIN)/python -m benchmarks.speed --data $(DATA) --peers $(VENV)/peers/bin --out $(VENV)/bench $(ONLY)

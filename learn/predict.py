@@ -7,10 +7,8 @@ from pathlib import Path
 import polars as pl
 import torch
 
-from curate import images
 from curate.executor import Executor
-from curate.faces.extract import find_faces, usable
-from curate.images import Pixels
+from curate.faces.extract import faces_in_files
 from curate.settings import AlignSettings
 from curate.tables import BOX, Row, pack_labels
 from learn.faces import as_batch
@@ -27,7 +25,7 @@ def predict(
     device, at_once = model.device, min(member.backbone.batch_size() for member in model.members)
     rows: list[Row] = []
     probabilities = [torch.empty(0, len(model.attributes))]
-    function = partial(_faces_in, settings, aligned)
+    function = partial(faces_in_files, settings, aligned)
     for found in Executor(workers=workers).map_items(function, files, "Predicting", "photos"):
         rows += [row for row, _ in found]
         crops = [crop for _, crop in found if crop is not None]
@@ -36,15 +34,3 @@ def predict(
     labels = torch.full((len(rows), len(model.attributes)), torch.nan)
     labels[torch.tensor([not row["reason"] for row in rows], dtype=torch.bool)] = torch.cat(probabilities)
     return pl.DataFrame(rows, schema=_SCHEMA).with_columns(pack_labels(labels.numpy(), model.attributes))
-
-
-def _faces_in(settings: AlignSettings, aligned: bool, files: Sequence[Path]) -> list[tuple[Row, Pixels | None]]:
-    return [({"file": str(file), **row}, crop) for file in files for row, crop in _faces(file, settings, aligned)]
-
-
-def _faces(file: Path, settings: AlignSettings, aligned: bool) -> list[tuple[Row, Pixels | None]]:
-    try:
-        picture = images.load(file)
-        return [(face.facts(picture), face.crop) for face in usable(find_faces(picture, settings, aligned))]
-    except images.BadImage as error:
-        return [({"reason": str(error)}, None)]

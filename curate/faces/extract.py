@@ -1,13 +1,15 @@
 """From one picture to its faces: their crops, and what is known of each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import cv2
 import numpy as np
 
 from curate.faces import frame
 from curate.faces.detection import Detection, load_detector
-from curate.images import BadImage, Picture, Pixels
+from curate.images import BadImage, Picture, Pixels, load
 from curate.settings import AlignSettings
 from curate.tables import BOX, Row
 
@@ -73,3 +75,15 @@ def find_faces(picture: Picture, settings: AlignSettings, aligned: bool = False)
         else:
             faces.append(Face(detection, frame.align(pixels, detection.landmarks)))
     return faces
+
+
+def faces_in_files(settings: AlignSettings, aligned: bool, files: Sequence[Path]) -> list[tuple[Row, Pixels | None]]:
+    """The facts and the crop of each usable face, and a `reason` for each file without any."""
+    found: list[tuple[Row, Pixels | None]] = []
+    for file in files:
+        try:
+            faces = usable(find_faces(picture := load(file), settings, aligned))
+            found += [({"file": str(file), **face.facts(picture)}, face.crop) for face in faces]
+        except BadImage as error:
+            found.append(({"file": str(file), "reason": str(error)}, None))
+    return found

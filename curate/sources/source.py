@@ -1,5 +1,6 @@
 """A source as the settings name it, and a stamp that changes when it does."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,5 +47,7 @@ class Source:
     def _other_files(self) -> list[Path]:
         if not self.path or not self.path.exists():
             return []
-        inside = sorted(self.path.iterdir()) if self.path.is_dir() else [self.path]
-        return [path for path in inside if not (is_image_name(path.name) or path.name[0] == ".") and path.is_file()]
+        folder = self.path if self.path.is_dir() else self.path.parent
+        names = [entry.name for entry in os.scandir(folder)] if self.path.is_dir() else [self.path.name]
+        others = sorted(name for name in names if not (is_image_name(name) or name[0] == "."))
+        return [folder / name for name in others if (folder / name).is_file()]
