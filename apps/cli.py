@@ -1,6 +1,7 @@
 """The command line. Heavy libraries are imported by the commands that need them."""
 
 import json
+import signal
 import sys
 from io import TextIOWrapper
 from pathlib import Path
@@ -247,3 +248,5 @@ def main() -> None:
         sys.exit(f"Error: {error}")
     except OSError as error:
         sys.exit(f"Error: {error}. Finished work is kept, so run again once that is mended.")
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # While Python shuts down, Ctrl-C would print a traceback.
